@@ -40,7 +40,8 @@ func (e *Error) Error() string {
 // Unwrap gives the error its cause for a log line.
 func (e *Error) Unwrap() error { return &fault.Error{Cause: fault.Settings} }
 
-func problem(setting, text string) *Error {
+// Refuse returns an error with one problem. The text continues a sentence that starts with the setting's name.
+func Refuse(setting, text string) *Error {
 	return &Error{Problems: []Problem{{Setting: setting, Text: text}}}
 }
 

@@ -96,33 +96,33 @@ func FromLocalSettings(path string) (Settings, error) {
 		return Settings{}, nil
 	}
 	if err != nil {
-		return Settings{}, problem(path, err.Error())
+		return Settings{}, Refuse(path, err.Error())
 	}
 	// Visual Studio and Core Tools allow comments and trailing commas.
 	text, err = hujson.Standardize(append(text, '\n'))
 	if err != nil {
 		// The rest of the parser's message can quote a secret.
 		place, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), ":")
-		return Settings{}, problem(path, "is not valid JSON at "+place)
+		return Settings{}, Refuse(path, "is not valid JSON at "+place)
 	}
 	var file struct {
 		IsEncrypted bool
 		Values      map[string]json.RawMessage
 	}
 	if json.Unmarshal(text, &file) != nil {
-		return Settings{}, problem(path, `must have the form {"IsEncrypted": false, "Values": {"NAME": "value"}}`)
+		return Settings{}, Refuse(path, `must have the form {"IsEncrypted": false, "Values": {"NAME": "value"}}`)
 	}
 	if file.IsEncrypted {
-		return Settings{}, problem(path, "is encrypted; run `func settings decrypt`")
+		return Settings{}, Refuse(path, "is encrypted; run `func settings decrypt`")
 	}
 	if file.Values == nil {
-		return Settings{}, problem(path, `has no "Values"; put the settings in {"Values": {"NAME": "value"}}`)
+		return Settings{}, Refuse(path, `has no "Values"; put the settings in {"Values": {"NAME": "value"}}`)
 	}
 	settings := newSettings()
 	for name, raw := range file.Values {
 		var value string
 		if raw[0] == '{' || raw[0] == '[' {
-			return Settings{}, problem(path, "gives "+name+" a nested value; write it as one string")
+			return Settings{}, Refuse(path, "gives "+name+" a nested value; write it as one string")
 		}
 		if json.Unmarshal(raw, &value) != nil {
 			value = string(raw) // a number, true or false

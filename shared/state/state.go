@@ -1,5 +1,5 @@
 // Package state owns Sexton's own documents: versioned JSON in block blobs of
-// the "sexton" container of AzureWebJobsStorage, written under ETag conditions.
+// the container "sexton", written under ETag conditions.
 package state
 
 import (
@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"io"
 	"iter"
+	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -65,8 +66,11 @@ func stampOf(etag azcore.ETag, modified *time.Time) Stamp {
 
 // Store is the container. Its errors are faults.
 type Store struct {
+	place     Place
 	container *container.Client
 	options   *azcore.ClientOptions
+	// made says that this store made the container, and has not yet said so.
+	made, prepared atomic.Bool
 }
 
 // Open returns the store, or nil when AzureWebJobsStorage is not set or is
@@ -83,14 +87,9 @@ func Open(r *config.Reader) *Store {
 	return store
 }
 
-// New returns the store in that account. It sends no request.
+// New returns the store in AzureWebJobsStorage. It sends no request.
 func New(account storage.Account) (*Store, error) {
-	options := storage.ClientOptions(ReadsAtOnce)
-	client, err := account.BlobClient(options)
-	if err != nil {
-		return nil, err
-	}
-	return &Store{container: client.NewContainerClient(Container), options: &options}, nil
+	return Place{Account: account, Setting: storage.HostAccountSetting}.Open()
 }
 
 // Close closes the store's connections.
@@ -153,6 +152,14 @@ func Save(ctx context.Context, s *Store, name string, document Document, from Re
 
 // SaveStamped is [Save] that also tells when the document was written.
 func SaveStamped(ctx context.Context, s *Store, name string, document Document, from Revision) (Stamp, error) {
+	if from == "" {
+		return s.put(ctx, name, document, &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)})
+	}
+	return s.put(ctx, name, document, &blob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(from))})
+}
+
+// put makes the container with its first document.
+func (s *Store) put(ctx context.Context, name string, document Document, condition *blob.ModifiedAccessConditions) (Stamp, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	body, err := json.Marshal(document)
@@ -162,10 +169,6 @@ func SaveStamped(ctx context.Context, s *Store, name string, document Document, 
 	if len(body) > maxDocumentSize {
 		return Stamp{}, &fault.Error{Service: serviceName, Cause: fault.TooLarge}
 	}
-	condition := &blob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(from))}
-	if from == "" {
-		condition = &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)}
-	}
 	upload := func() (blockblob.UploadResponse, error) {
 		return s.container.NewBlockBlobClient(name).Upload(ctx, streaming.NopCloser(bytes.NewReader(body)), &blockblob.UploadOptions{
 			HTTPHeaders:      &blob.HTTPHeaders{BlobContentType: new("application/json")},
@@ -174,7 +177,10 @@ func SaveStamped(ctx context.Context, s *Store, name string, document Document, 
 	}
 	response, err := upload()
 	if bloberror.HasCode(err, bloberror.ContainerNotFound) {
-		if _, err = s.container.Create(ctx, nil); err == nil || bloberror.HasCode(err, bloberror.ContainerAlreadyExists) {
+		if _, err = s.container.Create(ctx, nil); err == nil {
+			s.made.Store(true)
+		}
+		if err == nil || bloberror.HasCode(err, bloberror.ContainerAlreadyExists) {
 			response, err = upload()
 		}
 	}
