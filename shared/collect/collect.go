@@ -4,7 +4,7 @@
 //	pass.go     list the container, scan every hub, and judge each blob
 //	scan.go     what one hub refers to, and how far it holds the horizon back
 //	windows.go  read every instance or entity without trusting paging
-//	crowds.go   the same for more rows of one instant than a page holds
+//	crowds.go   the same for rows that time cannot tell apart
 //	tokens.go   find blobs' names in bytes
 //	plan.go     the second pass, which must agree with the first
 //	sample.go   the sign of a hub that was not declared

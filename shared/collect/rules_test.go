@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -94,6 +95,9 @@ func TestDoubtEndsThePass(t *testing.T) {
 		"a lost input":              {func(h *modelHub) { h.start("x", Pending).state = lose(h) }, MissingBlob},
 		"a lost blob of a history":  {func(h *modelHub) { h.start("x", Suspended).history = lose(h) }, MissingBlob},
 		"a lost custom status":      {func(h *modelHub) { h.start("x", Running).state = lose(h) }, MissingBlob},
+		"a lost blob, Python's way": {func(h *modelHub) { h.start("x", Running).history = text(strconv.QuoteToASCII(lose(h)[0].text)) }, MissingBlob},
+		"a lost blob, Go's way":     {func(h *modelHub) { h.start("x", Running).state = text(inGoEnvelope(lose(h)[0])) }, MissingBlob},
+		"a live blob, Go's way":     {func(h *modelHub) { h.start("x", Running).state = text(inGoEnvelope(h.upload())) }, ""},
 		"a lost blob, finished":     {func(h *modelHub) { h.start("x", Failed).history = lose(h) }, ""},
 		"a lost blob in JSON":       {func(h *modelHub) { h.start("x", Running).history = []ref{inJSON(lose(h)[0])} }, ""},
 		"running with no history":   {func(h *modelHub) { h.start("x", Running).noHistory = true }, NoHistory},
@@ -101,7 +105,7 @@ func TestDoubtEndsThePass(t *testing.T) {
 		"an instance with no time":  {func(h *modelHub) { h.start("x", Completed).created = time.Time{} }, NoTime},
 		"a lock with no time":       {func(h *modelHub) { h.entities = []*modelEntity{{id: "@e", locked: true}} }, NoTime},
 		"an ignored time filter":    {func(h *modelHub) { h.ignoresTime = true; h.wait(day); h.crowd("a", "b") }, Unsplittable},
-		"an ignored prefix":         {func(h *modelHub) { h.ignoresPrefix = true; h.crowd("b", "c") }, Unsplittable},
+		"an ignored prefix":         {func(h *modelHub) { h.ignoresPrefix, h.tokens = true, tokenNever; h.crowd("b", "c") }, Unsplittable},
 		"a crowd beyond ASCII":      {func(h *modelHub) { h.pageCap = 2; h.crowd("b", "c", "é") }, ""},
 		"the same, with no tokens":  {func(h *modelHub) { h.pageCap, h.tokens = 2, tokenNever; h.crowd("é", "ö", "ü") }, Unsplittable},
 		"rows too large for a page": {func(h *modelHub) { h.tooLargeAbove = 1 }, fault.TooLarge},

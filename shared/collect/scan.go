@@ -121,7 +121,7 @@ func (s *scan) holdBack(id string, kind Kind, since time.Time) error {
 }
 
 func (s *scan) walk(ctx context.Context, kind Kind, see func(Row) error) error {
-	w := walk{reader: s.hub.Reader, kind: kind, started: s.pass.Started, see: func(page Page) error {
+	w := walk{reader: s.hub.Reader, kind: kind, now: s.now, see: func(page Page) error {
 		for _, row := range page.Rows {
 			if err := see(row); err != nil {
 				return s.blame(row.ID, err)
@@ -131,6 +131,16 @@ func (s *scan) walk(ctx context.Context, kind Kind, see func(Row) error) error {
 		return err
 	}}
 	return w.run(ctx)
+}
+
+// now stands for the scheduler's clock, which cannot be read. Of two other clocks it
+// takes the earlier, since a time in the future would keep a walk following its rows.
+func (s *scan) now(ctx context.Context) (time.Time, error) {
+	now, err := s.pass.source.Container.Now(ctx)
+	if local := time.Now(); local.Before(now) {
+		return local, err
+	}
+	return now, err
 }
 
 func (s *scan) readInstances(ctx context.Context) (map[string]instance, error) {

@@ -21,9 +21,36 @@ const (
 // tokenStart matches the start of a token of any version.
 var tokenStart = regexp.MustCompile(`^(blob|durabletask-payload):v[0-9][0-9A-Za-z.]{0,15}:`)
 
-// IsToken reports whether a field starts as a token of any version does.
-func IsToken(field []byte) bool {
-	return len(field) > 0 && (field[0] == 'b' || field[0] == 'd') && tokenStart.Match(field)
+// IsToken reports whether a field is a token of any version, bare or in the JSON
+// in which Durable Functions for Python or Go puts one.
+func IsToken(field []byte) bool { return startsAsToken(withoutEnvelope(field)) }
+
+func startsAsToken(text []byte) bool {
+	return len(text) > 0 && (text[0] == 'b' || text[0] == 'd') && tokenStart.Match(text)
+}
+
+// withoutEnvelope takes a token out of Python's JSON string, and out of Go's
+// {"$durabletaskPayload":{"version":1,"reference":"…"}}. It returns any other field as it is.
+func withoutEnvelope(field []byte) []byte {
+	const goKey = `"$durabletaskPayload"`
+	switch {
+	case bytes.HasPrefix(field, []byte(`"`)) && startsAsToken(field[1:]):
+		var token string
+		if json.Unmarshal(field, &token) == nil {
+			return []byte(token)
+		}
+	case bytes.HasPrefix(field, []byte("{")) && bytes.HasPrefix(bytes.TrimSpace(field[1:]), []byte(goKey)):
+		for decoder := json.NewDecoder(bytes.NewReader(field)); ; {
+			part, err := decoder.Token()
+			if err != nil {
+				break
+			}
+			if text, isText := part.(string); isText && startsAsToken([]byte(text)) {
+				return []byte(text)
+			}
+		}
+	}
+	return field
 }
 
 func knownVersion(token []byte) bool {
@@ -105,7 +132,7 @@ func quotesUnknownToken(text []byte) bool {
 			}
 			at += next
 			quoted := bytes.HasSuffix(text[:at], []byte(`"`)) || bytes.HasSuffix(text[:at], []byte(`\u0022`))
-			if quoted && IsToken(text[at:]) && !knownVersion(text[at:]) {
+			if quoted && startsAsToken(text[at:]) && !knownVersion(text[at:]) {
 				return true
 			}
 		}
@@ -116,12 +143,13 @@ func quotesUnknownToken(text []byte) bool {
 // referenceIn reads a token. The result has a name only if the blob lies in a container
 // of that name. Hosts are not compared: one account has several.
 func referenceIn(container, token string) (to Reference, readable bool) {
+	token = string(withoutEnvelope([]byte(token)))
 	if encoded, isWrapped := strings.CutPrefix(token, wrappedPrefix); isWrapped {
 		var wrapped struct{ Location string }
 		if json.Unmarshal(unwrap([]byte(encoded)), &wrapped) != nil || wrapped.Location == "" {
 			return Reference{}, false
 		}
-		if token = wrapped.Location; !IsToken([]byte(token)) {
+		if token = wrapped.Location; !startsAsToken([]byte(token)) {
 			token = v2Prefix + token
 		}
 		return referenceIn(container, token)

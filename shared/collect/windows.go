@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"sexton/shared/fault"
@@ -18,30 +19,38 @@ const (
 	narrowest = 4 * overlap
 	// slack is how far outside its window a row may lie before the filter counts as ignored.
 	slack = time.Second
-	// maxLateWindows bounds the chase of rows that are written during the pass.
-	maxLateWindows = 50_000
+	// catchUps is how often the walk goes on by time to the rows that were written meanwhile.
+	catchUps = 3
 )
 
 // window is the rows of a span of time whose ids have a prefix. A zero time is an open end.
 type window struct {
 	from, to time.Time
 	prefix   string
-	// beyondASCII is the known ids of the window's crowd that a split by ASCII could miss.
-	beyondASCII []string
+}
+
+// isOpen reports whether a row that is written now falls into the window.
+func (in window) isOpen() bool { return in.to.IsZero() }
+
+func (in window) isNarrowest() bool {
+	return !in.from.IsZero() && !in.isOpen() && in.to.Sub(in.from) <= narrowest
 }
 
 // walk reads every row of one kind. A continuation token is probably an offset,
 // so a purge between two pages would skip a live row. The walk therefore splits
 // windows until each fits one page. It goes oldest first and leaves both ends
-// open, so that a row whose time changes moves into a window that is still to come.
+// open, so that a row whose time changes moves into the last window. That one it
+// reads as a crowd, since splitting it by time would follow the clock for ever.
 type walk struct {
-	reader  Reader
-	kind    Kind
-	started time.Time
-	// see gets every page that is read, and so most rows more than once.
+	reader Reader
+	kind   Kind
+	// now tells when the walk has reached the present. A wrong time only costs queries.
+	now func(context.Context) (time.Time, error)
+	// see gets every page that is read, one at a time, and so most rows more than once.
 	see func(Page) error
 
-	// size is what the last query asked for, and largest the most rows of any page.
+	mu sync.Mutex
+	// size is the most rows to ask for, and largest the most rows of any page.
 	size, largest int
 	// owed is the time of each row that a split window showed, until one of its parts returns it.
 	owed map[string]time.Time
@@ -49,92 +58,138 @@ type walk struct {
 
 func (w *walk) run(ctx context.Context) error {
 	w.size, w.owed = maxPageSize, map[string]time.Time{}
-	late := 0
+	present, err := w.now(ctx)
+	if err != nil {
+		return err
+	}
+	caughtUp := 0
 	for pending := []window{{}}; len(pending) > 0; {
-		next := pending[len(pending)-1]
-		if next.from.After(w.started) {
-			if late++; late > maxLateWindows {
-				return doubt(TooBusy)
+		in := pending[len(pending)-1]
+		pending = pending[:len(pending)-1]
+		rows, whole, err := w.read(ctx, in)
+		if err != nil {
+			return err
+		}
+		if whole {
+			continue
+		}
+		w.owe(rows)
+		if in.isOpen() && in.from.After(present) {
+			caughtUp++
+			if present, err = w.now(ctx); err != nil {
+				return err
 			}
 		}
-		parts, err := w.read(ctx, next)
+		var parts []window
+		if in.isNarrowest() || (in.isOpen() && caughtUp > catchUps) {
+			err = w.readCrowd(ctx, in, rows)
+		} else {
+			parts, err = splitByTime(in, rows)
+		}
 		if err != nil {
 			return err
 		}
 		slices.Reverse(parts)
-		pending = append(pending[:len(pending)-1], parts...)
+		pending = append(pending, parts...)
 	}
 	return w.checkOwed(ctx)
 }
 
-// read returns the parts that are still to be read, oldest first.
-func (w *walk) read(ctx context.Context, in window) ([]window, error) {
-	page, err := w.query(ctx, in, "")
-	if err != nil {
-		return nil, err
+// answer is the next page that has rows, or else the last.
+type answer struct {
+	Page
+	// asked is the size that was asked for.
+	asked int
+	// afterEmpty says that empty pages came first.
+	afterEmpty bool
+}
+
+// read returns rows of the window, at least one unless they are the whole of it.
+func (w *walk) read(ctx context.Context, in window) (rows []Row, whole bool, err error) {
+	page, err := w.query(ctx, in, "", maxPageSize)
+	if err != nil || w.mayBeCapped(page) {
+		return page.Rows, false, err
 	}
-	if whole, err := w.isWhole(ctx, in, page); whole || err != nil {
-		for _, row := range page.Rows {
-			delete(w.owed, row.ID)
+	// A last page may have a token too.
+	if page.Continuation != "" {
+		after, err := w.query(ctx, in, page.Continuation, maxPageSize)
+		if err != nil || len(after.Rows) > 0 {
+			return page.Rows, false, err
 		}
-		return nil, err
 	}
-	w.owe(page.Rows)
-	if in.from.IsZero() || in.to.IsZero() || in.to.Sub(in.from) > narrowest {
-		return splitByTime(in, page.Rows)
+	// Several calls show the whole only if no row has gone meanwhile, and so moved another one forward.
+	if page.Continuation != "" || page.afterEmpty {
+		again, err := w.query(ctx, in, "", maxPageSize)
+		if err != nil || !slices.Equal(sortedIDs(page.Rows), sortedIDs(again.Rows)) {
+			if len(page.Rows) == 0 {
+				page = again
+			}
+			return page.Rows, false, err
+		}
 	}
-	return w.splitByID(ctx, in, page)
+	w.settle(sortedIDs(page.Rows)...)
+	return page.Rows, true, nil
 }
 
-func (w *walk) query(ctx context.Context, in window, continuation string) (Page, error) {
-	return w.queryUpTo(ctx, in, continuation, maxPageSize)
+// mayBeCapped knows that the scheduler may cap a page below the size asked for.
+// So a page of several rows counts as short only if a longer one has been seen.
+func (w *walk) mayBeCapped(page answer) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(page.Rows) >= min(page.asked, max(w.largest, 2))
 }
 
-func (w *walk) queryUpTo(ctx context.Context, in window, continuation string, size int) (Page, error) {
+// query follows the tokens of empty pages.
+func (w *walk) query(ctx context.Context, in window, continuation string, size int) (answer, error) {
 	query := Query{Kind: w.kind, Prefix: in.prefix, Continuation: continuation}
 	if !in.from.IsZero() {
 		query.From = in.from.Add(-overlap)
 	}
-	if !in.to.IsZero() {
+	if !in.isOpen() {
 		query.To = in.to.Add(overlap)
 	}
-	for w.size = min(2*w.size, size); ; w.size /= 2 {
-		query.Size = w.size
-		page, err := w.reader.Query(ctx, query)
-		if fault.Is(err, fault.TooLarge) && w.size >= 4 {
-			continue
+	stuck := false
+	for empty := range maxPages {
+		page, err := w.send(ctx, query, size)
+		// A token that twice gives nothing but itself is the end.
+		repeated := len(page.Rows) == 0 && page.Continuation == query.Continuation
+		if repeated && stuck {
+			page.Continuation = ""
 		}
-		if err != nil {
-			return Page{}, err
+		if err != nil || len(page.Rows) > 0 || page.Continuation == "" {
+			page.afterEmpty = empty > 0
+			return page, err
 		}
-		w.largest = max(w.largest, len(page.Rows))
-		return page, w.see(page)
+		query.Continuation, stuck = page.Continuation, repeated
 	}
+	return answer{}, doubt(Unsplittable)
 }
 
-// isWhole reports whether the page that was just read holds all of its window.
-// The scheduler may cap a page below the size asked for, so a page of several
-// rows counts only if a longer one has been seen.
-func (w *walk) isWhole(ctx context.Context, in window, page Page) (bool, error) {
-	if len(page.Rows) >= min(w.size, max(w.largest, 2)) {
-		return false, nil
+// send asks for fewer rows for as long as the reply is too large.
+func (w *walk) send(ctx context.Context, query Query, size int) (answer, error) {
+	w.mu.Lock()
+	query.Size = min(size, w.size)
+	w.mu.Unlock()
+	page, err := w.reader.Query(ctx, query)
+	for fault.Is(err, fault.TooLarge) && query.Size >= 4 {
+		query.Size /= 2
+		page, err = w.reader.Query(ctx, query)
 	}
-	if page.Continuation == "" {
-		return true, nil
+	if err != nil {
+		return answer{}, err
 	}
-	// A last page may have a token too. An empty page after it proves that only
-	// if no row has gone meanwhile and so moved another one forward.
-	after, err := w.query(ctx, in, page.Continuation)
-	if err != nil || len(after.Rows) > 0 || (after.Continuation != "" && after.Continuation != page.Continuation) {
-		return false, err
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if query.Size < size {
+		w.size = 2 * query.Size
 	}
-	again, err := w.query(ctx, in, "")
-	return err == nil && slices.Equal(sortedIDs(page), sortedIDs(again)), err
+	w.largest = max(w.largest, len(page.Rows))
+	return answer{Page: page, asked: query.Size}, w.see(page)
 }
 
-func sortedIDs(page Page) []string {
-	ids := make([]string, len(page.Rows))
-	for i, row := range page.Rows {
+func sortedIDs(rows []Row) []string {
+	ids := make([]string, len(rows))
+	for i, row := range rows {
 		ids[i] = row.ID
 	}
 	slices.Sort(ids)
@@ -148,7 +203,7 @@ func splitByTime(in window, rows []Row) ([]window, error) {
 		if row.Time.IsZero() {
 			return nil, doubt(NoTime)
 		}
-		if row.Time.After(in.from.Add(-slack)) && (in.to.IsZero() || row.Time.Before(in.to.Add(slack))) {
+		if row.Time.After(in.from.Add(-slack)) && (in.isOpen() || row.Time.Before(in.to.Add(slack))) {
 			times = append(times, row.Time)
 		}
 	}
@@ -157,7 +212,7 @@ func splitByTime(in window, rows []Row) ([]window, error) {
 	}
 	slices.SortFunc(times, time.Time.Compare)
 	start := times[len(times)/2].Add(-narrowest / 2)
-	if !in.to.IsZero() && start.After(in.to.Add(-narrowest)) {
+	if !in.isOpen() && start.After(in.to.Add(-narrowest)) {
 		start = in.to.Add(-narrowest)
 	}
 	if start.Before(in.from) {
@@ -175,7 +230,7 @@ func (w *walk) checkOwed(ctx context.Context) error {
 		return nil
 	}
 	// Get does not show an entity that has no state, but a query does.
-	page, err := w.query(ctx, window{}, "")
+	page, err := w.query(ctx, window{}, "", maxPageSize)
 	if err != nil {
 		return err
 	}
@@ -200,7 +255,17 @@ func (w *walk) isLost(row Row) bool {
 	return isOwed && row.Time.Sub(shown).Abs() < slack
 }
 
+func (w *walk) settle(ids ...string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, id := range ids {
+		delete(w.owed, id)
+	}
+}
+
 func (w *walk) owe(rows []Row) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for _, row := range rows {
 		w.owed[row.ID] = row.Time
 	}
@@ -209,6 +274,8 @@ func (w *walk) owe(rows []Row) {
 func (w *walk) get(ctx context.Context, id string) (Row, bool, error) {
 	row, exists, err := w.reader.Get(ctx, w.kind, id)
 	if err == nil && exists {
+		w.mu.Lock()
+		defer w.mu.Unlock()
 		err = w.see(Page{Rows: []Row{row}})
 	}
 	return row, exists, err

@@ -41,14 +41,17 @@ func TestEveryRowOfACrowdIsRead(t *testing.T) {
 // walkIDs reads a hub's rows with one change just before a certain query.
 func walkIDs(t *testing.T, hub *modelHub, kind Kind, before int, change func()) (ids []string, queries int) {
 	t.Helper()
-	hub.onCall = func(string) error {
+	hub.onCall = func(call string) error {
+		if call == "Now" {
+			return nil
+		}
 		if queries++; queries == before {
 			change()
 		}
 		return nil
 	}
-	w := walk{reader: hub, kind: kind, started: hub.now, see: func(page Page) error {
-		ids = append(ids, sortedIDs(page)...)
+	w := walk{reader: hub, kind: kind, now: hub.Now, see: func(page Page) error {
+		ids = append(ids, sortedIDs(page.Rows)...)
 		return nil
 	}}
 	require.NoError(t, w.run(t.Context()))
@@ -91,17 +94,111 @@ func TestAnEmptyNextPageAfterAPurgeProvesNothing(t *testing.T) {
 	assert.Contains(t, ids, "live")
 }
 
-func TestTheChaseOfNewRowsEnds(t *testing.T) {
+// busyHub has entities that each keep an old blob. Every call takes 25 ms, in which some of them are written.
+func busyHub(ids []string, writesPerCall int, arrange func(*modelHub)) (hub *modelHub, kept []ref, calls *int) {
 	w := newWorld(1)
-	hub := w.addHub()
-	hub.entities = []*modelEntity{{id: "@a"}, {id: "@b"}}
+	hub, calls = w.addHub(), new(int)
+	for _, id := range ids {
+		kept = append(kept, w.upload())
+		hub.entities = append(hub.entities, &modelEntity{id: id, changed: w.now.Add(30 * day), state: kept[len(kept)-1:]})
+	}
+	w.wait(30 * day)
+	arrange(hub)
 	w.onCall = func(string) error {
-		w.wait(time.Second)
-		hub.entities[0].changed, hub.entities[1].changed = w.now, w.now
+		for range writesPerCall {
+			w.wait(25 * time.Millisecond / time.Duration(writesPerCall))
+			pick(w, hub.entities...).changed = w.now
+		}
+		if hub.churns {
+			hub.entities = append(hub.entities, &modelEntity{id: fmt.Sprint("@new@", *calls), changed: w.now})
+		}
+		if *calls++; *calls > 10_000 {
+			return errors.New("the scan does not end")
+		}
 		return nil
 	}
-	_, err := Run(t.Context(), w.source(), week)
-	assert.True(t, fault.Is(err, TooBusy), err)
+	return hub, kept, calls
+}
+
+func TestTheScanOfBusyEntitiesEndsAndLosesNoPayload(t *testing.T) {
+	ids := []string{"@zebra@1", "@counter@ü", "@counter@"}
+	for len(ids) < 300 {
+		ids = append(ids, fmt.Sprint("@counter@", len(ids)))
+	}
+	for name, c := range map[string]struct {
+		ids           []string
+		writesPerCall int
+		arrange       func(*modelHub)
+		// mostCalls is 6,000 for a minute at the default rate.
+		mostCalls int
+	}{
+		"two":                                 {ids[:2], 4, func(*modelHub) {}, 100},
+		"a few at a time, all of one instant": {ids, 1, func(*modelHub) {}, 6000},
+		"oldest first":                        {ids, 50, func(*modelHub) {}, 1000},
+		"newest first":                        {ids, 50, func(h *modelHub) { h.newestFirst = true }, 1000},
+		"faster than a page":                  {ids, 400, func(h *modelHub) { h.newestFirst = true }, 1000},
+		"new ones all the time":               {ids, 400, func(h *modelHub) { h.newestFirst, h.churns = true, true }, 6000},
+		"tokens that hold a time":             {ids, 400, func(h *modelHub) { h.newestFirst, h.tokens = true, tokenByTime }, 6000},
+		"no tokens":                           {ids[2:], 400, func(h *modelHub) { h.tokens = tokenNever }, 6000},
+		"storage's clock is ahead":            {ids, 400, func(h *modelHub) { h.now, h.storageAhead = time.Now(), day }, 1000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			hub, kept, calls := busyHub(c.ids, c.writesPerCall, c.arrange)
+			_, verdicts := hub.verdicts(t, week)
+			for _, r := range kept {
+				require.Equal(t, Referenced, verdicts[r.name])
+			}
+			assert.Less(t, *calls, c.mostCalls)
+		})
+	}
+}
+
+func TestABusyEntityThatEveryPagingSkipsIsFoundOrEndsThePass(t *testing.T) {
+	for id, want := range map[string]fault.Cause{"z": "", "ü": Unsplittable} {
+		hub, kept, _ := busyHub([]string{id, "a", "b", "c", "d", "e", "f"}, 100, func(h *modelHub) { h.pageCap = 4 })
+		source := hub.source()
+		// An offset skips a row, and gives another twice.
+		source.Hubs[0].Reader = faultyHub{modelHub: hub, spoil: func(q Query, page *Page) {
+			if at := slices.IndexFunc(page.Rows, func(row Row) bool { return row.ID == id }); at >= 0 && q.Prefix == "" {
+				page.Rows[at] = Row{ID: "a", Time: page.Rows[at].Time}
+			}
+		}}
+		pass, err := Run(t.Context(), source, week)
+		if want != "" {
+			assert.True(t, fault.Is(err, want), err)
+			continue
+		}
+		require.NoError(t, err)
+		assert.Equal(t, Referenced, pass.judge(hub.blobs[kept[0].name]))
+	}
+}
+
+func TestAFanOutTakesFewQueries(t *testing.T) {
+	hub := &modelHub{world: newWorld(1), pageCap: 100, newestFirst: true}
+	want := []string{"another"}
+	for i := range 150 {
+		want = append(want, fmt.Sprint("5f0c1d2e3a4b5c6d7e8f9a0b1c2d3e4f:", i))
+	}
+	hub.crowd(want...)
+	ids, queries := walkIDs(t, hub, Instances, 0, nil)
+	assert.Subset(t, ids, want)
+	assert.Less(t, queries, 20)
+}
+
+func TestAnEmptyPageWithATokenIsOrdinaryPaging(t *testing.T) {
+	w := newWorld(1)
+	hub := w.addHub()
+	hub.pageCap, hub.emptyPages = 3, 2
+	var refs []ref
+	for _, ids := range [][]string{{"1"}, {"2"}, {"a", "b", "c", "d", "ü"}} {
+		w.wait(time.Hour)
+		refs = append(refs, hub.crowd(ids...)...)
+	}
+	w.wait(30 * day)
+	_, verdicts := w.verdicts(t, week)
+	for _, r := range refs {
+		assert.Equal(t, Referenced, verdicts[r.name])
+	}
 }
 
 func TestARowOnTheEdgeOfTwoWindowsIsRead(t *testing.T) {
@@ -164,19 +261,19 @@ func TestAnswersThatLoseRowsEndThePass(t *testing.T) {
 	filtered := emptyIf(func(q Query) bool { return !q.From.IsZero() || !q.To.IsZero() })
 	pagings := 0
 	for name, hub := range map[string]faultyHub{
-		"any filter finds nothing":    {spoil: filtered},
-		"and neither does Get":        {spoil: filtered, blindGet: true},
-		"an open end finds nothing":   {spoil: emptyIf(func(q Query) bool { return q.From.IsZero() != q.To.IsZero() })},
-		"a prefix finds nothing":      {spoil: emptyIf(func(q Query) bool { return q.Prefix != "" })},
-		"one character finds nothing": {spoil: emptyIf(func(q Query) bool { return q.Prefix == "ü" })},
-		"paging repeats a row": {spoil: func(q Query, page *Page) {
-			if last := len(page.Rows) - 1; q.Continuation != "" && page.Rows[last].ID == "ü" {
-				page.Rows[last].ID = "a"
-			}
+		"any filter finds nothing":  {spoil: filtered},
+		"and neither does Get":      {spoil: filtered, blindGet: true},
+		"an open end finds nothing": {spoil: emptyIf(func(q Query) bool { return q.From.IsZero() != q.To.IsZero() })},
+		"a prefix finds nothing": {spoil: func(q Query, page *Page) {
+			page.Continuation, page.Rows = "", slices.DeleteFunc(page.Rows, func(row Row) bool { return q.Prefix != "" || row.ID == "ü" })
 		}},
-		"no two pagings agree": {spoil: func(q Query, page *Page) {
-			if pagings++; q.Continuation != "" {
-				page.Rows[0].ID += fmt.Sprint(pagings)
+		"empty pages never end": {spoil: func(_ Query, page *Page) {
+			pagings++
+			*page = Page{Continuation: fmt.Sprint(pagings)}
+		}},
+		"paging repeats a row": {spoil: func(q Query, page *Page) {
+			if last := len(page.Rows) - 1; q.Continuation != "" && last >= 0 && page.Rows[last].ID == "ü" {
+				page.Rows[last].ID = "a"
 			}
 		}},
 	} {
@@ -194,7 +291,7 @@ func TestAnswersThatLoseRowsEndThePass(t *testing.T) {
 			require.True(t, fault.Is(err, Unsplittable), err)
 			stopped, _ := errors.AsType[*ScanError](err)
 			assert.Equal(t, "hub0", stopped.Hub)
-			assert.NotEmpty(t, stopped.Row)
+			assert.Equal(t, name == "empty pages never end", stopped.Row == "")
 		})
 	}
 }

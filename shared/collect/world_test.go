@@ -34,6 +34,8 @@ type world struct {
 	blobs  map[string]Blob
 	hubs   []*modelHub
 	writes int
+	// storageAhead is how far storage's clock is ahead of the scheduler's.
+	storageAhead time.Duration
 	// onCall runs under the lock before every call, and may fail it.
 	onCall func(call string) error
 }
@@ -64,6 +66,8 @@ const (
 	tokenIfMore tokenStyle = iota
 	tokenAlways
 	tokenNever
+	// tokenByTime is the time of a page's last row, for a hub that is newest first.
+	tokenByTime
 )
 
 type modelHub struct {
@@ -79,6 +83,10 @@ type modelHub struct {
 	ignoresTime, ignoresPrefix, hidesBacklogs bool
 	// tooLargeAbove is the most rows that may be asked for, if it is not zero.
 	tooLargeAbove int
+	// emptyPages come before each page, and have a token.
+	emptyPages int
+	// churns says that new entities keep coming.
+	churns bool
 }
 
 func newWorld(seed uint64) *world {
@@ -124,6 +132,10 @@ func pick[T any](w *world, choices ...T) T { return choices[w.dice.IntN(len(choi
 
 func inJSON(r ref) ref { return ref{r.name, `{"saved":` + strconv.Quote(r.text) + `}`} }
 
+func inGoEnvelope(r ref) string {
+	return `{"$durabletaskPayload":{"version":1,"reference":` + strconv.Quote(r.text) + `}}`
+}
+
 func contentOf(refs []ref) (content Content) {
 	for _, r := range refs {
 		// On the wire, the tag of executionId is this byte.
@@ -146,7 +158,7 @@ func (w *world) Now(context.Context) (time.Time, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	err := w.call("Now")
-	return w.now, err
+	return w.now.Add(w.storageAhead), err
 }
 
 func (w *world) List(context.Context) iter.Seq2[[]Blob, error] {
@@ -209,16 +221,25 @@ func (h *modelHub) Query(_ context.Context, query Query) (Page, error) {
 	if h.tooLargeAbove > 0 && query.Size > h.tooLargeAbove {
 		return Page{}, &fault.Error{Cause: fault.TooLarge}
 	}
+	if strings.Count(query.Continuation, "+") < h.emptyPages {
+		return Page{Continuation: query.Continuation + "+"}, nil
+	}
 	rows := slices.DeleteFunc(h.rows(query.Kind, true), func(row Row) bool { return !h.matches(query, row) })
 	slices.SortFunc(rows, func(a, b Row) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.ID, b.ID)) })
 	if h.newestFirst {
 		slices.Reverse(rows)
 	}
-	offset, _ := strconv.Atoi(query.Continuation)
+	if last, err := time.Parse(time.RFC3339Nano, query.Continuation); err == nil {
+		rows = slices.DeleteFunc(rows, func(row Row) bool { return !row.Time.Before(last) })
+	}
+	offset, _ := strconv.Atoi(strings.TrimRight(query.Continuation, "+"))
 	end := min(offset+min(query.Size, h.pageCap), len(rows))
 	page := Page{Rows: rows[min(offset, end):end]}
 	if (h.tokens == tokenIfMore && end < len(rows)) || (h.tokens == tokenAlways && len(page.Rows) > 0) {
 		page.Continuation = strconv.Itoa(end)
+	}
+	if h.tokens == tokenByTime && end < len(rows) {
+		page.Continuation = rows[end-1].Time.Format(time.RFC3339Nano)
 	}
 	return page, nil
 }

@@ -46,12 +46,12 @@ func historyTokens(t *testing.T, reader *Reader, id string) (history collect.His
 
 func TestReadsShowTheTokensOfEveryField(t *testing.T) {
 	hub, reader := startReads(t, taskhub.Options{Gzip: true})
-	tokens := []string{"blob:v1:c:1", "blob:v2:https://a/c/2", "durabletask-payload:v1:e30", "blob:v1:c:4", "blob:v9:5"}
+	tokens := []string{`"blob:v1:c:1"`, `{"$durabletaskPayload":{"version":1,"reference":"blob:v2:https://a/c/2"}}`, "durabletask-payload:v1:e30", "blob:v1:c:4", "blob:v9:5"}
 	hub.Put(taskhub.Instance{
 		ID: "a", Status: collect.Suspended, Created: noon, Input: tokens[0], Output: tokens[1], CustomStatus: tokens[2], StackTrace: tokens[3], Future: tokens[4],
 		History: []taskhub.Event{
 			taskhub.EventRaised(noon, tokens[0]), taskhub.ExecutionStarted(noon.Add(time.Hour), tokens[1]), taskhub.TaskScheduled(noon, tokens[2]),
-			taskhub.TaskCompleted(noon, `"blob:v1:c:in JSON"`), taskhub.ExecutionStarted(noon.Add(2*time.Hour), tokens[3]), taskhub.FutureEvent(noon, tokens[4]),
+			taskhub.TaskCompleted(noon, `["blob:v1:c:in JSON"]`), taskhub.ExecutionStarted(noon.Add(2*time.Hour), tokens[3]), taskhub.FutureEvent(noon, tokens[4]),
 		},
 	})
 	page, err := reader.Query(t.Context(), collect.Query{Kind: collect.Instances, Size: 10})
