@@ -16,7 +16,7 @@ import (
 type attempt struct {
 	blob    collect.Blob
 	outcome purge.Outcome
-	// mayBeGone says that some delete was sent and not refused.
+	// mayBeGone says that some delete was sent, and no answer to it showed the blob to be there.
 	mayBeGone bool
 }
 
@@ -98,13 +98,13 @@ func (r *run) try(ctx context.Context, attempts []*attempt) error {
 	return nil
 }
 
-// fateOf leaves a blob that was absent or changed in doubt: the SDK repeats a
-// request whose answer it lost, and the first one may have deleted it.
+// fateOf leaves a blob in doubt unless a refusal shows that it is still there: the
+// SDK repeats a request whose answer it lost, and the first one may have deleted it.
 func fateOf(outcome purge.Outcome) deletions.Outcome {
 	switch outcome.Reason.Cause {
 	case purge.BlobDeleted:
 		return deletions.Deleted
-	case purge.Leased, purge.Immutable, purge.Unmarked, fault.Denied, fault.NoToken, fault.BadRequest, fault.Conflict:
+	case purge.Leased, purge.Immutable, purge.Unmarked:
 		return deletions.NotDeleted
 	default:
 		return deletions.Unknown

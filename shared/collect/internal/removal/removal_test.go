@@ -115,6 +115,18 @@ func TestOneBadBlobCostsOneBlob(t *testing.T) {
 	})
 }
 
+func TestARefusalThatDoesNotShowTheBlobLeavesItOnRecord(t *testing.T) {
+	inBubble(t, func(t *testing.T, a *account, job Job) {
+		causes := []fault.Cause{fault.BadRequest, fault.Denied, fault.Conflict, fault.NoToken}
+		a.answer = func(blob, _ int) purge.Outcome { return outcome(causes[blob], purge.Answered) }
+		_, err := job.Run(t.Context(), numbered(len(causes)))
+		require.NoError(t, err)
+		for blob, cause := range causes {
+			assert.Equal(t, deletions.Unknown, a.fates[strconv.Itoa(blob)][0], cause)
+		}
+	})
+}
+
 func TestTheCapIsReachedAndNeverPassed(t *testing.T) {
 	for _, limit := range []int{1, 500, 777} {
 		inBubble(t, func(t *testing.T, a *account, job Job) {
