@@ -132,6 +132,8 @@ type Reader interface {
 	Get(ctx context.Context, kind Kind, id string) (row Row, exists bool, err error)
 	// History passes each part to see, and may start again after a failure.
 	History(ctx context.Context, id string, see func(Content) error) (History, error)
+	// Tombstones returns the tokens of the first pending tombstones, and none if they cannot be read.
+	Tombstones(context.Context) []string
 }
 
 // Hub is a task hub that the operator has declared.

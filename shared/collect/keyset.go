@@ -47,6 +47,15 @@ func (s *keySet) seal() {
 	}
 }
 
+func (s *keySet) isEmpty() bool {
+	for i := range s.shards {
+		if len(s.shards[i].keys) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
 func (s *keySet) find(k key) (in *shard, index int, found bool) {
 	in = s.shardOf(k)
 	index, found = slices.BinarySearchFunc(in.keys, k, key.compare)

@@ -70,6 +70,8 @@ type Pass struct {
 	margin Margin
 	source Source
 	listed *keySet
+	// tombstoned has no part in any verdict.
+	tombstoned map[key]bool
 }
 
 // Run makes a pass. The listing comes first: a blob that is written during the
@@ -82,21 +84,29 @@ func Run(ctx context.Context, source Source, margin Margin) (*Pass, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pass{Started: started, margin: margin, source: source, listed: &keySet{}}
+	p := &Pass{Started: started, margin: margin, source: source, listed: &keySet{}, tombstoned: map[key]bool{}}
+	// Both before and after, since the purge and the hubs go on meanwhile.
+	p.readTombstones(ctx)
 	if err := p.list(ctx); err != nil {
 		return nil, err
 	}
-	earliest := started
+	earliest, referredTo := started, false
 	for _, hub := range source.Hubs {
 		scanned, err := scanHub(ctx, p, hub)
 		if err != nil {
 			return nil, err
 		}
 		p.Hubs = append(p.Hubs, scanned.count)
+		referredTo = referredTo || (hub.WritesHere && scanned.refersHere.Load())
 		if hold := scanned.hold; hold != nil && hold.Since.Before(earliest) {
 			earliest, p.HeldBy = hold.Since, hold
 		}
 	}
+	// No reference at all is what a wrong hub, a wrong container and a hidden field look like.
+	if !referredTo && !p.listed.isEmpty() {
+		return nil, doubt(NoReference)
+	}
+	p.readTombstones(ctx)
 	p.Horizon = margin.before(earliest)
 	if p.Ended, err = source.Container.Now(ctx); err != nil {
 		return nil, err

@@ -111,7 +111,9 @@ func Confirm(ctx context.Context, source Source, plan Plan, orphans iter.Seq2[Bl
 }
 
 // Sample is the second pass's, of all blobs and not only the plan's.
-func (c *Confirmation) Sample() (Sample, error) { return c.pass.Sample() }
+func (c *Confirmation) Sample(retention time.Duration) (Sample, error) {
+	return c.pass.Sample(retention)
+}
 
 // Verdicts yields the plan's blobs that are still there under the plan's ETag.
 func (c *Confirmation) Verdicts() iter.Seq2[Judged, error] {

@@ -87,10 +87,10 @@ func TestDoubtEndsThePass(t *testing.T) {
 		"a wrapped v2 token":        {func(h *modelHub) { h.start("x", Completed).state = text("durabletask-payload:v2:e30") }, UnknownToken},
 		"a wrapper of nothing":      {func(h *modelHub) { h.start("x", Completed).state = text(wrappedPrefix + "e30") }, UnknownToken},
 		"text that is no token":     {func(h *modelHub) { h.start("x", Running).state = text(`"myblob:v3:x, blob:very"`) }, ""},
-		"no reference":              {func(h *modelHub) { h.instances[0].state = nil }, NoReference},
-		"no instance":               {func(h *modelHub) { h.instances = nil }, NoReference},
+		"no reference":              {func(h *modelHub) { h.instances[0].state = nil }, ""},
+		"no instance":               {func(h *modelHub) { h.instances = nil }, ""},
 		"only another container":    {func(h *modelHub) { h.instances[0].state = text("blob:v1:other:1") }, NoReference},
-		"elsewhere, with no token":  {func(h *modelHub) { h.elsewhere, h.instances[0].state = true, nil }, NoReference},
+		"elsewhere, with no token":  {func(h *modelHub) { h.elsewhere, h.instances[0].state = true, nil }, ""},
 		"elsewhere, with its token": {func(h *modelHub) { h.elsewhere, h.instances[0].state, h.instances[0].status = true, lose(h), Running }, ""},
 		"a lost input":              {func(h *modelHub) { h.start("x", Pending).state = lose(h) }, MissingBlob},
 		"a lost blob of a history":  {func(h *modelHub) { h.start("x", Suspended).history = lose(h) }, MissingBlob},
@@ -124,6 +124,44 @@ func TestDoubtEndsThePass(t *testing.T) {
 			assert.ErrorContains(t, err, "hub1")
 		})
 	}
+}
+
+func TestPayloadsThatNoHubOfTheContainerRefersToAreNotAllOrphans(t *testing.T) {
+	w := newWorld(1)
+	wrong, other := w.addHub(), w.addHub()
+	wrong.instances, other.elsewhere = nil, true
+	_, err := Run(t.Context(), w.source(), week)
+	assert.True(t, fault.Is(err, NoReference), err)
+
+	clear(w.blobs)
+	_, err = Run(t.Context(), w.source(), week)
+	assert.NoError(t, err, "a container without payloads has nothing to lose")
+}
+
+func TestTheSampleLeavesOutWhatItsHubsHaveLetGoOf(t *testing.T) {
+	w := newWorld(1)
+	hub := w.addHub()
+	var purged []ref
+	for range 30 {
+		purged = append(purged, w.upload())
+	}
+	w.wait(2 * day)
+	sample := func(retention time.Duration) Sample {
+		pass, _ := w.verdicts(t, week)
+		sample, err := pass.Sample(retention)
+		require.NoError(t, err)
+		return sample
+	}
+	assert.Equal(t, Sample{Blobs: 31, Referenced: 1, Few: true}, sample(DefaultRetention))
+	assert.Zero(t, sample(day))
+
+	hub.tombstones = purged
+	assert.Equal(t, Sample{Blobs: 1, Referenced: 1, Tombstoned: 30}, sample(DefaultRetention))
+	for range 20 {
+		w.upload()
+	}
+	assert.True(t, sample(DefaultRetention).Few, "tombstones hide no other hub")
+	assert.True(t, sample(day).Few, "and neither does a short retention")
 }
 
 func TestWhatHoldsTheHorizon(t *testing.T) {

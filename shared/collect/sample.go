@@ -1,25 +1,48 @@
 package collect
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 const (
-	// RecentDays is the age up to which a blob counts as a sample of what is written today.
-	RecentDays = 7
+	// DefaultRetention is how long a hub is taken to refer to a payload, unless the operator states another time.
+	DefaultRetention = 7 * 24 * time.Hour
 	// smallestSample is the fewest recent blobs that tell anything.
 	smallestSample = 20
 )
 
-// Sample is the payloads of the last [RecentDays].
+// Sample is the payloads that are so recent that their hub should still refer to them.
 type Sample struct {
 	Blobs      int64 `json:"blobs"`
 	Referenced int64 `json:"referenced"`
+	// Tombstoned is not part of Blobs: a configured hub has let go of these, and the purge is still to delete them.
+	Tombstoned int64 `json:"tombstoned,omitempty"`
 	// Few says that so few are referenced that a hub may be missing from the settings.
 	Few bool `json:"few_referenced"`
 }
 
-// Sample reads the listing through once.
-func (p *Pass) Sample() (sample Sample, err error) {
-	since := p.Started.Add(-RecentDays * 24 * time.Hour)
+// readTombstones notes the blobs that the container's hubs have pending tombstones for.
+func (p *Pass) readTombstones(ctx context.Context) {
+	for _, hub := range p.source.Hubs {
+		if !hub.WritesHere {
+			continue
+		}
+		for _, token := range hub.Tombstones(ctx) {
+			to, _ := referenceIn(p.source.ContainerName, token)
+			if name, isPayload := keyOfName(to.Name); isPayload {
+				p.tombstoned[name] = true
+			}
+		}
+	}
+}
+
+// Sample counts the payloads that are younger than the hubs' retention. It reads the listing through once.
+func (p *Pass) Sample(retention time.Duration) (sample Sample, err error) {
+	if retention == 0 {
+		return Sample{}, nil
+	}
+	since := p.Started.Add(-retention)
 	for blob, err := range p.source.Spool.All() {
 		if err != nil {
 			return Sample{}, err
@@ -27,12 +50,16 @@ func (p *Pass) Sample() (sample Sample, err error) {
 		if !blob.Modified.After(since) {
 			continue
 		}
-		verdict := p.judge(blob)
-		if verdict != NotPayload && verdict != OtherOwner {
+		name, _ := keyOfName(blob.Name)
+		switch verdict := p.judge(blob); {
+		case verdict == NotPayload || verdict == OtherOwner:
+		case verdict == Referenced:
 			sample.Blobs++
-		}
-		if verdict == Referenced {
 			sample.Referenced++
+		case p.tombstoned[name]:
+			sample.Tombstoned++
+		default:
+			sample.Blobs++
 		}
 	}
 	sample.Few = sample.Blobs >= smallestSample && 2*sample.Referenced < sample.Blobs

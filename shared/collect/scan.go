@@ -57,8 +57,8 @@ func scanHub(ctx context.Context, pass *Pass, hub Hub) (*scan, error) {
 	if err == nil {
 		err = s.readEntities(ctx)
 	}
-	// An empty answer is what a wrong hub, a wrong container and a hidden field all look like.
-	if err == nil && !s.refersHere.Load() && (hub.WritesHere || !s.hasToken.Load()) {
+	// The hub has payloads, but not where its settings say.
+	if err == nil && hub.WritesHere && s.hasToken.Load() && !s.refersHere.Load() {
 		err = doubt(NoReference)
 	}
 	if placed, isPlaced := errors.AsType[*ScanError](err); isPlaced {

@@ -72,10 +72,11 @@ const (
 
 type modelHub struct {
 	*world
-	name      string
-	instances []*modelInstance
-	entities  []*modelEntity
-	elsewhere bool
+	name       string
+	instances  []*modelInstance
+	entities   []*modelEntity
+	tombstones []ref
+	elsewhere  bool
 
 	pageCap                                   int
 	tokens                                    tokenStyle
@@ -93,7 +94,7 @@ func newWorld(seed uint64) *world {
 	return &world{dice: rand.New(rand.NewPCG(seed, 12)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), blobs: map[string]Blob{}}
 }
 
-// addHub gives the hub one reference, without which no scan of it counts.
+// addHub gives the hub one reference, without which no scan of the container counts.
 func (w *world) addHub() *modelHub {
 	hub := &modelHub{world: w, name: "hub" + strconv.Itoa(len(w.hubs)), pageCap: 100}
 	hub.start("anchor", Completed).state = []ref{w.upload()}
@@ -270,6 +271,13 @@ func (h *modelHub) History(_ context.Context, id string, see func(Content) error
 		}
 	}
 	return History{}, nil
+}
+
+func (h *modelHub) Tombstones(context.Context) (tokens []string) {
+	for _, r := range h.tombstones {
+		tokens = append(tokens, r.text)
+	}
+	return tokens
 }
 
 type memorySpool struct{ blobs []Blob }

@@ -30,6 +30,8 @@ const (
 	fewRows      = 4
 	// maxHistoryEvents ends a stream that never would.
 	maxHistoryEvents = 100_000_000
+	// maxTombstones is the most that a fetch gives. It has no cursor.
+	maxTombstones = 1000
 )
 
 // Reader reads a hub's instances, histories and entities. It implements [collect.Reader].
@@ -54,10 +56,8 @@ var errSilent = errors.New("no message in time")
 // read runs rpc until it succeeds or the retries end. Rpc calls heard after each message.
 func (r *Reader) read(ctx context.Context, rpc func(ctx context.Context, heard func()) error) error {
 	return retry.Do(ctx, r.retries, func() error {
-		select {
-		case <-time.After(r.pace.Reserve().Delay()):
-		case <-ctx.Done():
-			return fault.Of(ctx.Err())
+		if err := r.awaitTurn(ctx); err != nil {
+			return err
 		}
 		callCtx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
@@ -74,6 +74,15 @@ func (r *Reader) read(ctx context.Context, rpc func(ctx context.Context, heard f
 			return err
 		}
 	})
+}
+
+func (r *Reader) awaitTurn(ctx context.Context) error {
+	select {
+	case <-time.After(r.pace.Reserve().Delay()):
+		return nil
+	case <-ctx.Done():
+		return fault.Of(ctx.Err())
+	}
 }
 
 // callOptions turn gRPC's own retries off, which would not keep the pace.
@@ -179,6 +188,19 @@ func (r *Reader) History(ctx context.Context, id string, see func(collect.Conten
 	default:
 		return history, err
 	}
+}
+
+// Tombstones implements [collect.Reader]. A fetch changes nothing. It fails where
+// the purge is off or the role is a reader's, and a plan must do without it there.
+func (r *Reader) Tombstones(ctx context.Context) (tokens []string) {
+	if r.awaitTurn(ctx) != nil {
+		return nil
+	}
+	tombstones, _ := r.client.Fetch(ctx, maxTombstones)
+	for _, tombstone := range tombstones {
+		tokens = append(tokens, tombstone.Token)
+	}
+	return tokens
 }
 
 func optionalTime(t time.Time) *timestamppb.Timestamp {
