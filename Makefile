@@ -23,7 +23,7 @@ FUZZTIME ?= 30s
 QUERIES ?= $(shell find infra -name '*.kql') README.md $(wildcard docs/*.md)
 TESTBED := go run ./shared/testbed/cmd
 
-.PHONY: help demo demo-collect demo-sweep demo-erase dev build install package deploy test lint bicep kql apidiff \
+.PHONY: help demo demo-collect demo-sweep demo-erase dev build install package deploy test lint bicep kql \
 	check-workflow check-kubernetes check-image \
 	bench bench-purge bench-collect bench-sweep bench-erase soak fuzz generate azurite durabletask mysql clean
 # Benchmarks must not run side by side.
@@ -104,9 +104,6 @@ check-workflow check-kubernetes check-image:
 
 kql: $(TOOLS)/kql/installed ## Type-check the log queries: infra/**/*.kql and those in the docs
 	@NODE_PATH=$(TOOLS)/kql/node_modules node infra/kql/check.js $(QUERIES)
-
-apidiff: ## Fail if an exported Go name of the last release has changed
-	@.ci/apidiff
 
 lint: ## Run golangci-lint on all code
 	@$(call tool,$(GOLANGCI_LINT),golangci-lint)

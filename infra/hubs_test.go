@@ -30,7 +30,7 @@ var (
 	}
 	threeHubs = with(purgeWith(nil), object{"hubs": array{prodHub, stagingHub}})
 
-	everyPurgeOption = with(threeHubs, purgeWith(object{"unmarked": "delete", "recordDeletes": true, "overflowRate": 700}))
+	everyPurgeOption = with(threeHubs, purgeWith(object{"unmarked": "delete", "recordDeletes": false, "recordDays": 30, "overflowRate": 700}))
 
 	namedStores = object{
 		"tableAccounts":          object{"eu-west": object{"accountId": euAccount, "tables": array{"Events"}}, "all": object{"accountId": blobAccount}},
@@ -70,9 +70,24 @@ func TestThePurgeReadsEachHubAsItWasGiven(t *testing.T) {
 	assert.NotContains(t, fmt.Sprint(operatorSettings(t, threeHubs)), clientID)
 }
 
-func TestOnlyTheExampleTurnsOnTheRecordAndTheOverflow(t *testing.T) {
-	assert.Subset(t, appSettings(t, example(t)), map[string]string{"PURGE_RECORD_DELETES": "true", "PURGE_OVERFLOW_RATE": "5000"})
-	for _, name := range []string{"PURGE_RECORD_DELETES", "PURGE_OVERFLOW_RATE", "PAYLOAD_UNMARKED"} {
+func TestTheRecordIsOnUnlessItIsTurnedOff(t *testing.T) {
+	read := func(options object) (record bool, days int) {
+		c, err := purgesetup.Read(config.FromMap(appSettings(t, purgeWith(options))))
+		require.NoError(t, err)
+		return c.Hubs[0].Timing.Value.RecordDeletes, c.KeepDays.Value
+	}
+	record, days := read(nil)
+	assert.True(t, record)
+	assert.Equal(t, 90, days)
+	record, days = read(object{"recordDeletes": false, "recordDays": 45})
+	assert.False(t, record)
+	assert.Equal(t, 45, days)
+	assert.Empty(t, resourcesOf[object](deploy(t, example(t)), "Microsoft.Storage/storageAccounts/managementPolicies"), "the account's lifecycle rules are the operator's")
+}
+
+func TestOnlyTheExampleTurnsOnTheOverflow(t *testing.T) {
+	assert.Subset(t, appSettings(t, example(t)), map[string]string{"PURGE_OVERFLOW_RATE": "5000"})
+	for _, name := range []string{"PURGE_OVERFLOW_RATE", "PAYLOAD_UNMARKED"} {
 		assert.NotContains(t, appSettings(t, purgeWith(nil)), name)
 	}
 }

@@ -156,7 +156,6 @@ module hostStorage 'modules/host-storage.bicep' = {
     location: location
     tags: tags
     principalId: identity.properties.principalId
-    recordDays: purge.?recordDays ?? 0
   }
 }
 
@@ -218,7 +217,8 @@ var purgeSettings = union(
     PURGE_MAX_RATE: string(maxRate)
   },
   purge.?overflowRate == null ? {} : { PURGE_OVERFLOW_RATE: string(purge.?overflowRate) },
-  (purge.?recordDeletes ?? false) ? { PURGE_RECORD_DELETES: 'true' } : {}
+  purge.?recordDays == null ? {} : { PURGE_RECORD_DAYS: string(purge.?recordDays) },
+  (purge.?recordDeletes ?? true) ? {} : { PURGE_RECORD_DELETES: 'false' }
 )
 
 var noPurgeSettings = {

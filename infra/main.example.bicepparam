@@ -13,8 +13,7 @@ param purge = {
   // For payloads without a marker. See "Which SDKs it works with" in docs/purge.md.
   // unmarked: 'retry'
 
-  // Lets `sexton restore` undo deletes. Keep the record for as long as the payload account keeps deleted blobs.
-  recordDeletes: true
+  // `sexton restore` works from the record of deletes. Keep it for as long as the payload account keeps deleted blobs.
   recordDays: 90
   // During a backlog, the fetcher itself deletes what Service Bus Standard has no room for.
   overflowRate: 5000

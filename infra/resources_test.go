@@ -15,8 +15,6 @@ import (
 	"sexton/shared/bus"
 	"sexton/shared/config"
 	"sexton/shared/purge"
-	"sexton/shared/purge/deletions"
-	"sexton/shared/state"
 )
 
 func isoDuration(t *testing.T, text string) time.Duration {
@@ -126,25 +124,4 @@ func TestRolesReachNoFurtherThanTheParameters(t *testing.T) {
 	}, rolesElsewhere(t, with(everyJob, object{"eraseDatabaseSecretId": databaseSecret})))
 	assert.Equal(t, map[string]string{tableAccount: tableContributor, blobAccount: blobOwner},
 		rolesElsewhere(t, object{"tableStorage": object{"accountId": tableAccount}, "blobStorage": object{"accountId": blobAccount}}))
-}
-
-func TestOnlyTheRecordOfDeletesExpires(t *testing.T) {
-	type rule struct {
-		Enabled    bool
-		Definition struct {
-			Filters struct{ PrefixMatch []string }
-			Actions map[string]map[string]map[string]int
-		}
-	}
-	ruleOf := func(parameters object) rule {
-		rules := only[struct{ Policy struct{ Rules []rule } }](deploy(t, parameters), "Microsoft.Storage/storageAccounts/managementPolicies").Policy.Rules
-		require.Len(t, rules, 1)
-		return rules[0]
-	}
-	expiry := ruleOf(purgeWith(object{"recordDays": 45}))
-	assert.True(t, expiry.Enabled)
-	assert.Equal(t, []string{state.Container + "/" + deletions.Prefix}, expiry.Definition.Filters.PrefixMatch)
-	assert.Equal(t, 45, expiry.Definition.Actions["baseBlob"]["delete"]["daysAfterModificationGreaterThan"])
-	assert.False(t, ruleOf(purgeWith(object{"recordDeletes": true})).Enabled)
-	assert.True(t, ruleOf(example(t)).Enabled)
 }

@@ -15,10 +15,10 @@ type purgeJob = {
   @description('What becomes of payloads without a marker. delete states that only the scheduler writes to the container, and holds only for taskHubId. The default is leave.')
   unmarked: ('leave' | 'retry' | 'delete')?
 
-  @description('Puts each blob on record before it is deleted, which `sexton restore` needs. The default is false.')
+  @description('Puts each blob on record before it is deleted, which `sexton restore` needs. The default is true.')
   recordDeletes: bool?
 
-  @description('The record of deletes is removed after this many days. By default it is kept for ever.')
+  @description('Sexton removes the record of deletes after this many days. The default is 90.')
   @minValue(1)
   @maxValue(99999)
   recordDays: int?

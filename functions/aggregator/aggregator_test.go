@@ -37,7 +37,7 @@ func (s *scheduler) Report(_ context.Context, _ purge.Contract, results []purge.
 func TestOneOfSeveralHubsKeepsItsResultsThroughAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		quiet, down := slog.New(slog.DiscardHandler), &scheduler{upAt: time.Now().Add(100 * time.Second)}
-		function := ForHubs(map[string]Function{"a": {Hub: "a", Reporter: down, Status: status.NewRecorder(nil, quiet), RetryFor: 5 * time.Minute}})
+		function := ForHubs(map[string]Function{"a": {Hub: "a", Reporter: down, Status: status.NewRecorder(nil, purge.Hub{}, status.Settings{}, quiet), RetryFor: 5 * time.Minute}})
 		message := base64.StdEncoding.EncodeToString([]byte(`{"version":1,"hub":"a","results":[{"row":{"contract":"draft"},"disposition":"deleted"}]}`))
 		reply := httptest.NewRecorder()
 		invocation.NewHandler(quiet, []invocation.Function{function}).

@@ -20,7 +20,7 @@ const (
 	// Binding is its trigger's name in function.json.
 	Binding = "messages"
 	// Deadline is the longest that an invocation takes.
-	Deadline = purge.BlobDeadline + purge.JournalDeadline + bus.SendDeadline
+	Deadline = purge.CheckDeadline + purge.DeleteDeadline + purge.JournalDeadline + bus.SendDeadline
 )
 
 // Function is the deleter.

@@ -5,9 +5,6 @@ param location string
 param tags object
 param principalId string
 
-@description('How long the record of deletes is kept, or 0 for ever.')
-param recordDays int
-
 var roles = [
   'b7e6dc6d-f1e8-4753-8033-0f276bb0955b' // Storage Blob Data Owner
   '0a9a7e1f-b9d0-4cc4-a60d-0319b160aaa3' // Storage Table Data Contributor, for the host's diagnostic events
@@ -34,28 +31,6 @@ resource blobs 'Microsoft.Storage/storageAccounts/blobServices@2023-01-01' = {
   properties: {
     // The leftovers are recorded nowhere else.
     containerDeleteRetentionPolicy: { enabled: true, days: 30 }
-  }
-}
-
-// Disabled rather than left out: a deployment removes nothing that an earlier one made.
-resource expiry 'Microsoft.Storage/storageAccounts/managementPolicies@2023-01-01' = {
-  parent: account
-  name: 'default'
-  properties: {
-    policy: {
-      rules: [
-        {
-          name: 'expireRecordOfDeletes'
-          enabled: recordDays > 0
-          type: 'Lifecycle'
-          definition: {
-            filters: { blobTypes: ['blockBlob'], prefixMatch: ['sexton/deleted/'] }
-            // The days of a disabled rule are many, in case someone enables it by hand.
-            actions: { baseBlob: { delete: { daysAfterModificationGreaterThan: recordDays > 0 ? recordDays : 3650 } } }
-          }
-        }
-      ]
-    }
   }
 }
 

@@ -45,7 +45,7 @@ type Copy struct {
 
 // resolve treats an address like a token: it can only choose within the scope.
 func (s *Store) resolve(address Address) (location, *container.Client, error) {
-	at, cause := s.scope.locate(v2Prefix + address.Account + "/" + url.PathEscape(address.Container) + "/" + url.PathEscape(address.Name))
+	at, cause := s.scope.locate(address.Token())
 	if cause != "" || at.container != address.Container || at.name != address.Name {
 		return location{}, nil, &fault.Error{Cause: purge.OutOfScope}
 	}

@@ -63,13 +63,14 @@ func (s *Store) markingOf(metadata map[string]*string) marking {
 // notOwned gives the outcome of a blob that stays. No setting can make another
 // owner's blob ours, so its tombstone is not kept for a later try.
 func (s *Store) notOwned(marking marking) purge.Outcome {
-	outcome := answered(purge.Unmarked)
-	if marking == markedByOther {
-		outcome.Reason.Code = purge.OtherOwnerCode
-	} else if s.unmarked == RetryUnmarked {
-		outcome.Reason.Cause = purge.UnmarkedKept
+	switch {
+	case marking == markedByOther:
+		return answered(purge.OtherOwner)
+	case s.unmarked == RetryUnmarked:
+		return answered(purge.UnmarkedKept)
+	default:
+		return answered(purge.Unmarked)
 	}
-	return outcome
 }
 
 // hasMarker takes the name in any case, as the SDK changes it, and the value exactly.

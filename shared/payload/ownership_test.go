@@ -39,9 +39,9 @@ func TestUnmarkedPolicies(t *testing.T) {
 		f := start(t, goSDKMarker)
 		f.store.unmarked, f.store.scope.allContainers = c.policy, true
 		f.Put(c.container, c.name, blobserver.Blob{Metadata: c.metadata})
-		outcome := f.store.Delete(background, "blob:v2:"+f.Endpoint+"/"+c.container+"/"+c.name)
+		outcome := checkAndDelete(background, f.store, "blob:v2:"+f.Endpoint+"/"+c.container+"/"+c.name)
 		assert.Equal(t, c.want, outcome.Reason.Cause, c)
-		assert.Equal(t, c.metadata["managed_by"] != "", outcome.OtherOwner(), c)
+		assert.Equal(t, c.metadata["managed_by"] != "", outcome.Reason.Cause == purge.OtherOwner, c)
 		_, exists := f.Get(c.container, c.name)
 		assert.Equal(t, c.want != purge.BlobDeleted, exists, c)
 	}

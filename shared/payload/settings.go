@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"sexton/shared/config"
+	"sexton/shared/state"
 	"sexton/shared/storage"
 )
 
@@ -75,6 +76,9 @@ func ReadSettings(r *config.Reader) Settings {
 	}
 	if !storage.ValidContainerName(settings.Container) {
 		r.Reject(ContainerSetting, "must be a container's name: 3 to 63 letters, digits and single hyphens")
+	}
+	if settings.Container == state.Container {
+		r.Reject(ContainerSetting, "names the container of Sexton's own documents, in which it deletes no payload")
 	}
 	for _, uri := range r.List(AdditionalAccountsSetting) {
 		if !account.UsesIdentity() {

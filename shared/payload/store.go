@@ -3,6 +3,7 @@ package payload
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -61,81 +62,63 @@ type Address struct {
 	Container, Name string
 }
 
-// Locate returns the blob that a token names, if it is in the scope. It sends no request.
-func (s *Store) Locate(token string) (Address, bool) {
-	at, cause := s.scope.locate(token)
-	if cause != "" {
-		return Address{}, false
-	}
-	return Address{Account: s.scope.accounts[at.account].String(), Container: at.container, Name: at.name}, true
+func (s *Store) addressOf(at location) Address {
+	return Address{Account: s.scope.accounts[at.account].String(), Container: at.container, Name: at.name}
 }
 
-// Proof is what the read that proved a blob to be ours saw of it.
-type Proof struct {
+// Covers reports whether a token's blob is in the scope. It sends no request.
+func (s *Store) Covers(token string) bool {
+	_, cause := s.scope.locate(token)
+	return cause == ""
+}
+
+// Token returns a token that names the blob.
+func (a Address) Token() string {
+	return v2Prefix + a.Account + "/" + url.PathEscape(a.Container) + "/" + url.PathEscape(a.Name)
+}
+
+// Owned is a blob that a read proved to be ours, as that read saw it. Only [Store.Check] makes one.
+type Owned struct {
+	Address
 	ETag, VersionID string
 	Bytes           int64
 	// Modified is by storage's clock. It is zero if storage did not say.
 	Modified time.Time
+
+	store  *Store
+	at     location
+	client *blob.Client
 }
 
-// Delete deletes the token's blob if it is in the scope and ours, and only as
-// it was when that was proved.
-func (s *Store) Delete(ctx context.Context, token string) purge.Outcome {
-	return s.DeleteUnless(ctx, token, func(Proof) *purge.Outcome { return nil })
-}
-
-// DeleteUnless is [Store.Delete] with a last check between the read and the
-// delete. If veto returns an outcome, the blob stays and that is its outcome.
-func (s *Store) DeleteUnless(ctx context.Context, token string, veto func(Proof) *purge.Outcome) purge.Outcome {
-	owned, outcome := s.decide(ctx, token)
-	if owned == nil {
-		return outcome
-	}
-	if vetoed := veto(owned.proof); vetoed != nil {
-		return *vetoed
-	}
-	_, err := owned.client.Delete(ctx, &blob.DeleteOptions{
+// Delete deletes the blob, but only as it was when it was proved ours.
+func (b *Owned) Delete(ctx context.Context) purge.Outcome {
+	_, err := b.client.Delete(ctx, &blob.DeleteOptions{
 		DeleteSnapshots:  new(blob.DeleteSnapshotsOptionTypeInclude),
-		AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(owned.proof.ETag))}},
+		AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(b.ETag))}},
 	})
+	outcome := deleted(b.Bytes)
 	if err != nil {
-		outcome = s.failed(owned.location, err)
+		outcome = b.store.failed(b.at, err)
 	}
 	outcome.DeleteSent = true
 	return outcome
 }
 
-// Preview returns the outcome that Delete expects, after only a read.
-func (s *Store) Preview(ctx context.Context, token string) purge.Outcome {
-	return s.PreviewUnless(ctx, token, func(Proof) *purge.Outcome { return nil })
-}
-
-// PreviewUnless returns the outcome that DeleteUnless expects, after only a read.
-func (s *Store) PreviewUnless(ctx context.Context, token string, veto func(Proof) *purge.Outcome) purge.Outcome {
-	owned, outcome := s.decide(ctx, token)
-	if owned == nil {
-		return outcome
-	}
-	if vetoed := veto(owned.proof); vetoed != nil {
-		return *vetoed
-	}
-	if owned.obstacle != "" {
-		return answered(owned.obstacle)
-	}
+func deleted(bytes int64) purge.Outcome {
+	outcome := answered(purge.BlobDeleted)
+	outcome.Bytes = bytes
 	return outcome
 }
 
-// ownedBlob is a blob that may be deleted.
-type ownedBlob struct {
-	location
-	client *blob.Client
-	proof  Proof
-	// obstacle is why storage is likely to refuse the delete.
-	obstacle fault.Cause
+// Preview returns the outcome that a delete of the token's blob would have, after only a read.
+func (s *Store) Preview(ctx context.Context, token string) purge.Outcome {
+	_, outcome := s.Check(ctx, token)
+	return outcome
 }
 
-// decide returns the blob and the outcome of deleting it, or nil and why not.
-func (s *Store) decide(ctx context.Context, token string) (*ownedBlob, purge.Outcome) {
+// Check reads the token's blob. If that is in the scope and ours, it returns the blob and
+// the outcome to expect of its delete. Else it returns nil, and why the blob stays.
+func (s *Store) Check(ctx context.Context, token string) (*Owned, purge.Outcome) {
 	at, cause := s.scope.locate(token)
 	if cause != "" {
 		return nil, purge.Outcome{Reason: fault.Error{Cause: cause}}
@@ -164,17 +147,18 @@ func (s *Store) decide(ctx context.Context, token string) (*ownedBlob, purge.Out
 	if !s.owns(at, properties.Metadata) {
 		return nil, s.notOwned(marking)
 	}
-	owned := &ownedBlob{location: at, client: client, proof: Proof{
+	owned := &Owned{
+		Address: s.addressOf(at), store: s, at: at, client: client,
 		ETag: string(etag), VersionID: valueOf(properties.VersionID), Bytes: valueOf(properties.ContentLength), Modified: valueOf(properties.LastModified),
-	}}
-	if valueOf(properties.LeaseStatus) == "locked" {
-		owned.obstacle = purge.Leased
-	} else if valueOf(properties.LegalHold) {
-		owned.obstacle = purge.Immutable
 	}
-	outcome := answered(purge.BlobDeleted)
-	outcome.Bytes = owned.proof.Bytes
-	return owned, outcome
+	switch {
+	case valueOf(properties.LeaseStatus) == "locked":
+		return owned, answered(purge.Leased)
+	case valueOf(properties.LegalHold):
+		return owned, answered(purge.Immutable)
+	default:
+		return owned, deleted(owned.Bytes)
+	}
 }
 
 func valueOf[T any](pointer *T) (value T) {

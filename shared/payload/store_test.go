@@ -76,7 +76,7 @@ func TestOnlyTheMarkerProvesOwnership(t *testing.T) {
 		f.Put(payloads, "b", blobserver.Blob{Metadata: map[string]string{c.name: c.value}})
 		preview := f.store.Preview(background, f.token)
 		require.True(t, f.exists())
-		outcome := f.store.Delete(background, f.token)
+		outcome := checkAndDelete(background, f.store, f.token)
 		assert.Equal(t, c.want, outcome.Reason.Cause, c)
 		assert.Equal(t, purge.Deleted, outcome.Disposition(), c)
 		assert.Equal(t, c.want == purge.Unmarked, f.exists(), c)
@@ -94,9 +94,9 @@ func TestUploadedBlobGoesInTwoRequestsWithItsSnapshots(t *testing.T) {
 	require.NoError(t, err)
 
 	before := f.Requests()
-	assert.Equal(t, purge.Outcome{Reason: fault.Error{Cause: purge.BlobDeleted}, Reach: purge.Answered, Bytes: 3, DeleteSent: true}, f.store.Delete(background, token))
+	assert.Equal(t, purge.Outcome{Reason: fault.Error{Cause: purge.BlobDeleted}, Reach: purge.Answered, Bytes: 3, DeleteSent: true}, checkAndDelete(background, f.store, token))
 	assert.Equal(t, 2, f.Requests()-before)
-	assert.Equal(t, purge.BlobAbsent, f.store.Delete(background, token).Reason.Cause)
+	assert.Equal(t, purge.BlobAbsent, checkAndDelete(background, f.store, token).Reason.Cause)
 }
 
 func TestBlobOverwrittenAfterTheReadStays(t *testing.T) {
@@ -106,7 +106,7 @@ func TestBlobOverwrittenAfterTheReadStays(t *testing.T) {
 		f.Put(payloads, "b", blobserver.Blob{})
 		service.ServeHTTP(w, r)
 	})
-	outcome := f.store.Delete(background, f.token)
+	outcome := checkAndDelete(background, f.store, f.token)
 	assert.Equal(t, fault.Changed, outcome.Reason.Cause)
 	assert.Equal(t, purge.Retry, outcome.Disposition())
 	assert.True(t, f.exists())
@@ -153,7 +153,7 @@ func TestRepliesOfStorage(t *testing.T) {
 				f := start(t, "")
 				f.Put(payloads, "b", ours)
 				f.on(method, blobserver.Refusing(c.status, c.code))
-				outcome := f.store.Delete(background, f.token)
+				outcome := checkAndDelete(background, f.store, f.token)
 				assert.Equal(t, c.want, outcome.Disposition())
 				assert.Equal(t, c.reach, outcome.Reach)
 				assert.Zero(t, outcome.Bytes)
@@ -183,7 +183,7 @@ func TestOnlyANameThatAloneIsRefusedIsQuarantined(t *testing.T) {
 				service.ServeHTTP(w, r)
 			}
 		})
-		assert.Equal(t, want, f.store.Delete(background, f.token).Reason.Cause, script)
+		assert.Equal(t, want, checkAndDelete(background, f.store, f.token).Reason.Cause, script)
 		assert.EqualValues(t, len(script), requests.Load(), script)
 	}
 }
@@ -197,7 +197,7 @@ func TestAMissingContainerIsNoControl(t *testing.T) {
 			service.ServeHTTP(w, r)
 		}
 	})
-	assert.Equal(t, purge.Retry, f.store.Delete(background, f.token).Disposition())
+	assert.Equal(t, purge.Retry, checkAndDelete(background, f.store, f.token).Disposition())
 }
 
 func TestDoubtIsRetry(t *testing.T) {
@@ -223,7 +223,7 @@ func TestDoubtIsRetry(t *testing.T) {
 		f := start(t, "")
 		f.Put(payloads, "b", ours)
 		f.on(http.MethodHead, c.hook)
-		outcome := f.store.Delete(background, f.token)
+		outcome := checkAndDelete(background, f.store, f.token)
 		assert.Equal(t, c.want, outcome.Reason.Cause, name)
 		assert.Equal(t, purge.Retry, outcome.Disposition(), name)
 		assert.True(t, f.exists(), name)
@@ -235,7 +235,7 @@ func TestTimeoutIsRetry(t *testing.T) {
 	f.SetHook(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() })
 	ctx, cancel := context.WithTimeout(background, 50*time.Millisecond)
 	defer cancel()
-	outcome := f.store.Delete(ctx, f.token)
+	outcome := checkAndDelete(ctx, f.store, f.token)
 	assert.Equal(t, fault.Timeout, outcome.Reason.Cause)
 	assert.Equal(t, purge.Retry, outcome.Disposition())
 }
@@ -247,10 +247,10 @@ func TestDeleteWhoseReplyIsLost(t *testing.T) {
 		service.ServeHTTP(httptest.NewRecorder(), r)
 		panic(http.ErrAbortHandler)
 	})
-	outcome := f.store.Delete(background, f.token)
+	outcome := checkAndDelete(background, f.store, f.token)
 	assert.Equal(t, purge.Retry, outcome.Disposition())
 	assert.True(t, outcome.DeleteSent)
-	assert.Equal(t, purge.BlobAbsent, f.store.Delete(background, f.token).Reason.Cause)
+	assert.Equal(t, purge.BlobAbsent, checkAndDelete(background, f.store, f.token).Reason.Cause)
 }
 
 func TestSettingsThatWouldWidenTooFar(t *testing.T) {
@@ -285,6 +285,14 @@ func TestDeniedContainerOfAWiderScopeIsNoOutage(t *testing.T) {
 	f := start(t, "")
 	f.store.scope.allContainers = true
 	f.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationPermissionMismatch"))
-	assert.Equal(t, purge.AccountFailed, f.store.Delete(background, f.token).Reach)
-	assert.Equal(t, purge.Inconclusive, f.store.Delete(background, "blob:v2:"+f.Endpoint+"/other/b").Reach)
+	assert.Equal(t, purge.AccountFailed, checkAndDelete(background, f.store, f.token).Reach)
+	assert.Equal(t, purge.Inconclusive, checkAndDelete(background, f.store, "blob:v2:"+f.Endpoint+"/other/b").Reach)
+}
+
+func checkAndDelete(ctx context.Context, store *Store, token string) purge.Outcome {
+	owned, outcome := store.Check(ctx, token)
+	if owned == nil {
+		return outcome
+	}
+	return owned.Delete(ctx)
 }

@@ -6,12 +6,14 @@ import (
 	"cmp"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"sexton/shared/fault"
 	"sexton/shared/purge"
+	"sexton/shared/state"
 	"sexton/shared/storage"
 )
 
@@ -118,7 +120,7 @@ func reachesAnotherBlob(name string) bool {
 }
 
 func (s scope) holds(container string) bool {
-	return container == s.container || (s.allContainers && storage.ValidContainerName(container))
+	return container != state.Container && (container == s.container || (s.allContainers && storage.ValidContainerName(container)))
 }
 
 // NameOf returns the blob's name in a token, without its account and container,
@@ -128,16 +130,42 @@ func NameOf(token string) string {
 		_, name, _ := strings.Cut(rest, ":")
 		return name
 	}
+	_, name := split(token)
+	return name
+}
+
+// containerURL matches what may be logged and stored of a token.
+var containerURL = regexp.MustCompile(`^https?://[A-Za-z0-9.:\[\]-]{1,260}(/[a-z0-9-]{3,63}){1,2}$`)
+
+// ContainerOf returns the URL of the container that a token points to, or "" if that is no well-formed one.
+func ContainerOf(token string) string {
+	if container, _ := split(token); containerURL.MatchString(container) {
+		return container
+	}
+	return ""
+}
+
+// CoversContainer reports whether a container from [ContainerOf] is in the scope.
+func (s *Store) CoversContainer(container string) bool {
+	return s.Covers(v2Prefix + container + "/any")
+}
+
+// split reads a v2 token without knowing its account.
+func split(token string) (container, name string) {
 	address, cause := parseToken(token)
 	if cause != "" {
-		return ""
+		return "", ""
 	}
-	_, name, _ := strings.Cut(strings.TrimPrefix(address.Path, "/"), "/")
+	segments := 2
 	// An emulator's paths begin with the account.
 	if host := address.Hostname(); net.ParseIP(host) != nil || !strings.Contains(host, ".") {
-		_, name, _ = strings.Cut(name, "/")
+		segments++
 	}
-	return name
+	path := strings.SplitN(strings.TrimPrefix(address.Path, "/"), "/", segments)
+	if len(path) < segments {
+		return "", ""
+	}
+	return address.Scheme + "://" + address.Host + "/" + strings.Join(path[:segments-1], "/"), path[segments-1]
 }
 
 // Redact returns a token as it may be stored or listed: without query,

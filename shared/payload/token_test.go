@@ -57,7 +57,7 @@ func deleteRecorded(t require.TestingT, token string) (purge.Outcome, []*http.Re
 		ContainerSetting:                    "new",
 	}), options)
 	require.NoError(t, err)
-	return store.Delete(background, token), transport.requests
+	return checkAndDelete(background, store, token), transport.requests
 }
 
 const account = "blob:v2:https://account.invalid"

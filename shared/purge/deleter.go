@@ -12,9 +12,11 @@ import (
 )
 
 const (
-	// BlobDeadline is the time for one blob's read and delete. A batch's blobs
-	// are worked on at once, so it is the time for the batch as well.
-	BlobDeadline = 8 * time.Second
+	// CheckDeadline is the time for reading one blob. A batch's blobs are worked
+	// on at once, so it is the time for the batch as well.
+	CheckDeadline = 8 * time.Second
+	// DeleteDeadline is the time for recording a batch's blobs and deleting them.
+	DeleteDeadline = 7 * time.Second
 	// JournalDeadline is the time for recording a batch's leftovers.
 	JournalDeadline = 5 * time.Second
 
@@ -29,8 +31,6 @@ const (
 type Leftover struct {
 	Token string
 	Cause fault.Cause
-	// OtherOwner says that an unmarked blob has another owner's marker.
-	OtherOwner bool
 }
 
 // Deleter is the second stage.
@@ -41,7 +41,7 @@ type Deleter struct {
 	DeleteAll func(context.Context, []Tombstone) Batch
 	// Preview, if set, gives the outcome that Delete expects, after only a read.
 	Preview func(ctx context.Context, token string) Outcome
-	// Record stores leftovers. When it is nil, no record is kept.
+	// Record stores leftovers.
 	Record func(context.Context, []Leftover) error
 }
 
@@ -72,7 +72,7 @@ func (d Deleter) finish(ctx context.Context, log *slog.Logger, batch Batch) Batc
 
 // Examine applies work to every token at once, under the deadline for a blob.
 func Examine(ctx context.Context, tombstones []Tombstone, work func(context.Context, string) Outcome) Batch {
-	ctx, cancel := context.WithTimeout(ctx, BlobDeadline)
+	ctx, cancel := context.WithTimeout(ctx, CheckDeadline)
 	defer cancel()
 	batch := Batch{Tombstones: tombstones, Outcomes: make([]Outcome, len(tombstones))}
 	var group errgroup.Group
@@ -86,9 +86,6 @@ func Examine(ctx context.Context, tombstones []Tombstone, work func(context.Cont
 			})
 			if err != nil {
 				batch.Outcomes[i] = Outcome{Reason: *fault.Of(err)}
-			}
-			if outcome := &batch.Outcomes[i]; outcome.Reach == Ambiguous {
-				outcome.Reach, outcome.Reason.Cause = AccountFailed, fault.BadRequest
 			}
 			return nil
 		})
@@ -109,18 +106,12 @@ func growStack(seed int) byte {
 // recordLeftovers turns leftovers into retries unless they are on record:
 // their tombstones are the only other record.
 func (d Deleter) recordLeftovers(ctx context.Context, batch Batch) {
-	if d.Record == nil {
-		for i, outcome := range batch.Outcomes {
-			batch.Outcomes[i] = outcome.WithoutLeftovers()
-		}
-		return
-	}
 	var leftovers []Leftover
 	for i, outcome := range batch.Outcomes {
 		if !outcome.leftover() {
 			continue
 		}
-		leftover := Leftover{Token: batch.Tombstones[i].Token, Cause: outcome.Reason.Cause, OtherOwner: outcome.OtherOwner()}
+		leftover := Leftover{Token: batch.Tombstones[i].Token, Cause: outcome.Reason.Cause}
 		if outcome.ContainerMissing() {
 			leftover.Cause = ContainerMissing
 		}

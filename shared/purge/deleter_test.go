@@ -15,9 +15,11 @@ import (
 	"sexton/shared/fault"
 )
 
+func recordNowhere(context.Context, []Leftover) error { return nil }
+
 // giving returns a Deleter whose nth row has the nth outcome.
 func giving(outcomes ...Outcome) Deleter {
-	return Deleter{Delete: func(_ context.Context, token string) Outcome {
+	return Deleter{Record: recordNowhere, Delete: func(_ context.Context, token string) Outcome {
 		i, _ := strconv.Atoi(token)
 		return outcomes[i%len(outcomes)]
 	}}
@@ -92,11 +94,6 @@ func TestRowsThatStayAreLoggedButAnOutageIsBounded(t *testing.T) {
 	assert.Equal(t, 50, strings.Count(logs.String(), "cause=unmarked"))
 	assert.Equal(t, 103, strings.Count(logs.String(), "\n"))
 	assert.Contains(t, logs.String(), "payload_id=4 item="+fault.Hash("4")+" disposition=retry cause=leased")
-}
-
-func TestAnAmbiguousRefusalQuarantinesNothing(t *testing.T) {
-	now, _ := giving(outcome(RefusedName, Ambiguous), outcome(BlobDeleted, Answered)).Run(t.Context(), quiet, tombstones(2)).Results()
-	assert.Equal(t, []Disposition{Retry, Deleted}, dispositions(now))
 }
 
 func TestBrokenRecordIsAnOutageForABatchOfLeftovers(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 
 // drain gives the nth row the outcome of n, after two round trips.
 func drain(ctx context.Context, ledger *fakeLedger, settings Settings, maxDeletes int, of func(n int) Outcome) (DrainSummary, error) {
-	settler := Settler{Reporter: ledger, Observe: func(Batch) {}, Deleter: Deleter{Delete: func(_ context.Context, token string) Outcome {
+	settler := Settler{Reporter: ledger, Observe: func(Batch) {}, Deleter: Deleter{Record: recordNowhere, Delete: func(_ context.Context, token string) Outcome {
 		time.Sleep(2 * roundTrip)
 		n, _ := strconv.Atoi(token)
 		return of(n)
@@ -250,7 +250,7 @@ func TestHubsThatHangHoldUpNoOther(t *testing.T) {
 			shares, options := NewShares(defaults, make([]Settings, hubs)), DrainOptions{Limit: NewDeleteLimit(maxDeletes), MaxOutage: DefaultMaxOutage}
 			drainOf := func(work func(context.Context, string) Outcome) *Drain {
 				ledger := newLedger(2000)
-				settler := Settler{Reporter: ledger, Observe: func(Batch) {}, Deleter: Deleter{Delete: work, Preview: work}}
+				settler := Settler{Reporter: ledger, Observe: func(Batch) {}, Deleter: Deleter{Record: recordNowhere, Delete: work, Preview: work}}
 				return NewDrainWith(shares.Fetcher(ledger, defaults), settler, quiet, options)
 			}
 			hanging, stop := context.WithCancel(t.Context())

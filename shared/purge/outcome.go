@@ -14,6 +14,7 @@ const (
 	BlobDeleted fault.Cause = "deleted"
 	BlobAbsent  fault.Cause = "absent"
 	Unmarked    fault.Cause = "unmarked"
+	OtherOwner  fault.Cause = "other_owner"
 
 	UnknownPrefix fault.Cause = "unknown_prefix"
 	OutOfScope    fault.Cause = "out_of_scope"
@@ -22,8 +23,6 @@ const (
 	Unrecorded    fault.Cause = "unrecorded"
 	// UnmarkedKept is a blob without a marker whose tombstone is kept too.
 	UnmarkedKept fault.Cause = "unmarked_kept"
-	// ContainerMissingKept is a missing container's blob whose tombstone is kept, since no leftovers are.
-	ContainerMissingKept fault.Cause = "container_missing_kept"
 
 	LegacyToken    fault.Cause = "legacy_token"
 	MalformedToken fault.Cause = "malformed_token"
@@ -36,17 +35,14 @@ const (
 // its container was, which may yet be restored.
 const ContainerMissing fault.Cause = "container_missing"
 
-// The codes that say more about [BlobAbsent] and [Unmarked].
-const (
-	NoContainerCode = "ContainerNotFound"
-	OtherOwnerCode  = "OtherOwner"
-)
+// NoContainerCode says of [BlobAbsent] that the whole container is.
+const NoContainerCode = "ContainerNotFound"
 
 // DispositionOf is the one place that maps causes to dispositions. Any doubt,
 // and so any cause that is not listed, is a Retry.
 func DispositionOf(cause fault.Cause) Disposition {
 	switch cause {
-	case BlobDeleted, BlobAbsent, Unmarked:
+	case BlobDeleted, BlobAbsent, Unmarked, OtherOwner:
 		return Deleted
 	case LegacyToken, MalformedToken, OversizedToken, UnsafeName, RefusedName:
 		return Quarantined
@@ -66,9 +62,6 @@ const (
 	Answered
 	// AccountFailed means a failure that any other blob would have met too.
 	AccountFailed
-	// Ambiguous is a refusal that may be either of the last two. [Examine] takes
-	// it for the account's failure, so that nothing is given up on it.
-	Ambiguous
 )
 
 // Outcome is what became of one blob.
@@ -90,15 +83,6 @@ func RecordFailed(err error) Outcome {
 	return outcome
 }
 
-// WithoutLeftovers returns the outcome where no leftovers are recorded. A missing
-// container may be restored, and its tombstones are then the only record of its blobs.
-func (o Outcome) WithoutLeftovers() Outcome {
-	if o.ContainerMissing() {
-		o.Reason.Cause = ContainerMissingKept
-	}
-	return o
-}
-
 // mayHaveDeleted knows that after a lost reply the SDK's second try finds the blob gone, or changed.
 func (o Outcome) mayHaveDeleted() bool {
 	return o.DeleteSent && !slices.Contains([]fault.Cause{Leased, Immutable, fault.Denied, Unrecorded}, o.Reason.Cause)
@@ -112,11 +96,6 @@ func (o Outcome) transient() bool {
 // ContainerMissing reports whether the blob is absent only because its container is.
 func (o Outcome) ContainerMissing() bool {
 	return o.Reason.Cause == BlobAbsent && o.Reason.Code == NoContainerCode
-}
-
-// OtherOwner reports whether the blob is unmarked because another owner has marked it.
-func (o Outcome) OtherOwner() bool {
-	return o.Reason.Cause == Unmarked && o.Reason.Code == OtherOwnerCode
 }
 
 // Gone reports whether storage has said that this very blob no longer exists.
@@ -134,9 +113,10 @@ func (o Outcome) leftover() bool { return o.Disposition() != Retry && !o.Gone() 
 type Tally struct {
 	Causes       map[fault.Cause]int64 `json:"causes"`
 	BytesDeleted int64                 `json:"bytes_deleted"`
-	// ContainerMissing is a part of the absent, and OtherOwner of the unmarked.
+	// ContainerMissing is a part of the absent.
 	ContainerMissing int64 `json:"container_missing,omitempty"`
-	OtherOwner       int64 `json:"other_owner,omitempty"`
+	// OtherOwner repeats the cause of that name. In the totals of release 8fb9796 it is a part of the unmarked.
+	OtherOwner int64 `json:"other_owner,omitempty"`
 }
 
 // NewTally returns an empty Tally.
@@ -149,7 +129,7 @@ func (t *Tally) Count(outcome Outcome) {
 	if outcome.ContainerMissing() {
 		t.ContainerMissing++
 	}
-	if outcome.OtherOwner() {
+	if outcome.Reason.Cause == OtherOwner {
 		t.OtherOwner++
 	}
 }
@@ -172,7 +152,7 @@ func (t Tally) Total() int64 { return t.Rows(Deleted) + t.Rows(Retry) + t.Rows(Q
 
 // Leftovers returns how many tombstones went although their blobs may stay.
 func (t Tally) Leftovers() int64 {
-	return t.Causes[Unmarked] + t.ContainerMissing + t.Rows(Quarantined)
+	return t.Causes[Unmarked] + t.Causes[OtherOwner] + t.ContainerMissing + t.Rows(Quarantined)
 }
 
 // Rows returns how many rows got that disposition.
@@ -197,6 +177,7 @@ func (t Tally) Attrs() []slog.Attr {
 		slog.Int64("absent", t.Causes[BlobAbsent]),
 		slog.Int64("container_missing", t.ContainerMissing),
 		slog.Int64("unmarked", t.Causes[Unmarked]),
+		slog.Int64("other_owner", t.Causes[OtherOwner]),
 		slog.Int64("retry", t.Rows(Retry)),
 		slog.Int64("quarantined", t.Rows(Quarantined)),
 		slog.Int64("bytes_deleted", t.BytesDeleted),

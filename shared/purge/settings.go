@@ -32,7 +32,7 @@ type Settings struct {
 	RecordDeletes bool
 }
 
-// RecordDeletesSetting turns the record of deletes on.
+// RecordDeletesSetting can turn the record of deletes off.
 const RecordDeletesSetting = "PURGE_RECORD_DELETES"
 
 // SettingNames lists the settings that [ReadSettings] reads.
@@ -54,7 +54,7 @@ func ReadSettings(r *config.Reader) Settings {
 		ErrorBackoff:   r.Duration("PURGE_ERROR_BACKOFF", time.Minute, MaxErrorBackoff),
 		MaxRate:        r.Int("PURGE_MAX_RATE", 5000, 0, 1_000_000),
 		OverflowRate:   r.Int("PURGE_OVERFLOW_RATE", 0, 0, 1_000_000),
-		RecordDeletes:  r.Bool(RecordDeletesSetting),
+		RecordDeletes:  !r.Has(RecordDeletesSetting) || r.Bool(RecordDeletesSetting),
 	}
 	if settings.RedeliverAfter <= settings.ErrorBackoff {
 		r.Reject("PURGE_REDELIVER_AFTER", "must be longer than PURGE_ERROR_BACKOFF (1m unless set); raise the one or lower the other")

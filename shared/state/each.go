@@ -3,9 +3,14 @@ package state
 import (
 	"iter"
 	"sync"
+	"time"
 
 	"sexton/shared/fault"
+	"sexton/shared/internal/retry"
 )
+
+// ReadRetries is for one page of a long record, whose failure would end the listing.
+var ReadRetries = retry.Policy{FirstPause: 200 * time.Millisecond, LongestPause: 2 * time.Second, MaxTries: 4}
 
 // ReadEach reads the named documents side by side, and gives them in order, each
 // with its own error. An error in place of a name comes last, and ends the listing.

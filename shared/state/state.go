@@ -71,6 +71,8 @@ type Store struct {
 	options   *azcore.ClientOptions
 	// made says that this store made the container, and has not yet said so.
 	made, prepared atomic.Bool
+	// clockOffset is storage's clock minus this machine's, as a duration.
+	clockOffset atomic.Int64
 }
 
 // Open returns the store, or nil when AzureWebJobsStorage is not set or is
@@ -135,10 +137,10 @@ func load[T Document](ctx context.Context, s *Store, name string) (T, Stamp, err
 		Version int `json:"version"`
 	}
 	if json.Unmarshal(body, &header) == nil && header.Version > document.FormatVersion() {
-		return none, Stamp{}, &fault.Error{Service: serviceName, Cause: NewerFormat}
+		return none, Stamp{}, &BadDocument{Name: name, Cause: NewerFormat}
 	}
 	if header.Version < 1 || json.Unmarshal(body, &document) != nil {
-		return none, stampOf(*response.ETag, response.LastModified), &fault.Error{Service: serviceName, Cause: fault.Unreadable}
+		return none, stampOf(*response.ETag, response.LastModified), &BadDocument{Name: name, Cause: fault.Unreadable}
 	}
 	return document, stampOf(*response.ETag, response.LastModified), nil
 }
@@ -175,6 +177,7 @@ func (s *Store) put(ctx context.Context, name string, document Document, conditi
 			AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: condition},
 		})
 	}
+	sent := time.Now()
 	response, err := upload()
 	if bloberror.HasCode(err, bloberror.ContainerNotFound) {
 		if _, err = s.container.Create(ctx, nil); err == nil {
@@ -194,8 +197,14 @@ func (s *Store) put(ctx context.Context, name string, document Document, conditi
 	if response.ETag == nil {
 		return Stamp{}, &fault.Error{Service: serviceName, Cause: fault.BadReply}
 	}
+	if response.LastModified != nil {
+		s.clockOffset.Store(int64(response.LastModified.Add(time.Second).Sub(sent)))
+	}
 	return stampOf(*response.ETag, response.LastModified), nil
 }
+
+// AnyRevision lets [Store.Delete] remove a document that it has not read.
+const AnyRevision = Revision(azcore.ETagAny)
 
 // Delete removes a document if it is still at that revision. If another writer
 // came first, the cause is [fault.Changed]. A missing document is no error.

@@ -22,9 +22,11 @@ const (
 // purge never waits for it and never fails by it.
 type Recorder struct {
 	// store is nil when there is nowhere to write.
-	store *state.Store
-	hub   purge.Hub
-	log   *slog.Logger
+	store    *state.Store
+	hub      purge.Hub
+	settings Settings
+	opened   time.Time
+	log      *slog.Logger
 
 	mu      sync.Mutex
 	pending Purge
@@ -37,14 +39,9 @@ type Recorder struct {
 	writer sync.WaitGroup
 }
 
-// NewRecorder returns a Recorder that names no hub.
-func NewRecorder(store *state.Store, log *slog.Logger) *Recorder {
-	return NewHubRecorder(store, purge.Hub{}, log)
-}
-
-// NewHubRecorder returns the Recorder of one hub. With a nil store it records nothing.
-func NewHubRecorder(store *state.Store, hub purge.Hub, log *slog.Logger) *Recorder {
-	r := &Recorder{store: store, hub: hub, log: log, flushing: make(chan struct{}, 1)}
+// NewRecorder returns the Recorder of one hub. With a nil store it records nothing.
+func NewRecorder(store *state.Store, hub purge.Hub, settings Settings, log *slog.Logger) *Recorder {
+	r := &Recorder{store: store, hub: hub, settings: settings, opened: now(), log: log, flushing: make(chan struct{}, 1)}
 	r.open, r.close = context.WithCancel(context.Background())
 	return r
 }
@@ -86,8 +83,11 @@ func (r *Recorder) Switched(enabled bool) {
 // Count records a batch's outcomes. An outage holds its rows back for backoff.
 func (r *Recorder) Count(function string, batch purge.Batch, backoff time.Duration) {
 	change := changeOf(batch.Tally())
-	if function != Drain {
-		change.Progress = progressOf(batch, change.Totals, now())
+	if at := now(); function == Drain {
+		// A drain's successes are dated at its start, since they cure nothing that the same drain sent back.
+		change.Drains = progressOf(batch, r.settings, r.opened, at)
+	} else {
+		change.Progress = progressOf(batch, r.settings, at, at)
 	}
 	for _, outcome := range batch.Outcomes {
 		if outcome.Reach == purge.AccountFailed {
@@ -190,6 +190,13 @@ func (r *Recorder) Flush(ctx context.Context) error {
 	err := state.Update(ctx, r.store, nameOf(r.hub.ID), func(document *Purge) {
 		document.dropFuture(now())
 		document.Merge(change)
+		if change.LastRun.Function != "" {
+			document.Drains.ForgetCured(r.settings)
+		}
+		// A drain's settings say nothing of the app's.
+		if change.LastRun.Function != "" && change.LastRun.Function != Drain {
+			document.Progress.ForgetCured(r.settings)
+		}
 	})
 	if err != nil {
 		r.mu.Lock()

@@ -107,7 +107,9 @@ type Purge struct {
 	// BytesByMonth has keys such as 2026-12, in UTC.
 	BytesByMonth map[string]int64 `json:"bytes_by_month,omitempty"`
 	OptIn        OptIn            `json:"opt_in,omitzero"`
-	Progress     Progress         `json:"progress,omitzero"`
+	// Progress is the app's. Drains has that of `sexton drain`, whose settings may be others.
+	Progress Progress `json:"progress,omitzero"`
+	Drains   Progress `json:"drains,omitzero"`
 }
 
 // FormatVersion implements [state.Document].
@@ -132,9 +134,9 @@ func (p Purge) StateAt(now time.Time) State {
 		return BackingOff
 	case p.Version == 0, ran == "" && p.Since.IsZero() && !p.OptIn.At.IsZero():
 		return NeverRun
-	case p.late(now) && (ran != Stalled || p.LastRun.Function != Drain):
+	case p.late(now) && (p.Stall() == "" || p.LastRun.Function != Drain):
 		return NotRunning
-	case p.StallAt(now) != "":
+	case p.Stall() != "":
 		return Stalled
 	default:
 		return Active
@@ -162,6 +164,7 @@ func (p *Purge) dropFuture(now time.Time) {
 		p.OptIn = OptIn{}
 	}
 	p.Progress.dropAfter(latest)
+	p.Drains.dropAfter(latest)
 	// An outage sets the last error and the backoff together.
 	if p.LastError.At.After(latest) {
 		p.LastError, p.BackoffUntil = Failure{}, time.Time{}
@@ -191,6 +194,7 @@ func (p *Purge) Merge(change Purge) {
 		p.OptIn = change.OptIn
 	}
 	p.Progress.merge(change.Progress)
+	p.Drains.merge(change.Drains)
 	p.Totals.Add(change.Totals)
 	for month, bytes := range change.BytesByMonth {
 		if p.BytesByMonth == nil {
@@ -207,24 +211,6 @@ func nameOf(hubID string) string {
 		return documentName
 	}
 	return hubsPrefix + hubID + ".json"
-}
-
-// Load reads all documents as one. It is empty until something has run.
-func Load(ctx context.Context, store *state.Store) (Purge, error) {
-	sum, err := LoadHub(ctx, store, "")
-	if err != nil {
-		return Purge{}, err
-	}
-	ids, err := HubIDs(ctx, store)
-	for _, id := range ids {
-		document, err := LoadHub(ctx, store, id)
-		if err != nil {
-			return Purge{}, err
-		}
-		document.Hub = purge.Hub{}
-		sum.Merge(document)
-	}
-	return sum, err
 }
 
 // LoadHub reads a hub's document, or for "" that of a release that did not tell hubs apart.

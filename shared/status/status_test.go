@@ -36,7 +36,7 @@ func TestFormatV1(t *testing.T) {
 	require.NoError(t, err)
 	server, store := start(t)
 	server.Put("sexton", "status/purge.json", blobserver.Blob{Content: golden})
-	document, err := Load(t.Context(), store)
+	document, err := LoadHub(t.Context(), store, "")
 	require.NoError(t, err)
 	assert.EqualValues(t, 1<<53+1, document.Totals.Causes[purge.BlobDeleted])
 	written, err := json.Marshal(document)
@@ -49,7 +49,7 @@ func TestConcurrentWritersLoseNoCount(t *testing.T) {
 	var writers sync.WaitGroup
 	for range 6 {
 		writers.Go(func() {
-			recorder := NewRecorder(store, quiet)
+			recorder := NewRecorder(store, purge.Hub{}, Settings{}, quiet)
 			for range 5 {
 				recorder.Count("deleter", oneDeleted, time.Minute)
 				assert.NoError(t, recorder.Flush(t.Context()))
@@ -57,7 +57,7 @@ func TestConcurrentWritersLoseNoCount(t *testing.T) {
 		})
 	}
 	writers.Wait()
-	document, err := Load(t.Context(), store)
+	document, err := LoadHub(t.Context(), store, "")
 	require.NoError(t, err)
 	assert.Equal(t, purge.Tally{Causes: map[fault.Cause]int64{purge.BlobDeleted: 30}, BytesDeleted: 300}, document.Totals)
 }
@@ -65,12 +65,12 @@ func TestConcurrentWritersLoseNoCount(t *testing.T) {
 func TestCountsWaitOutAFailure(t *testing.T) {
 	server, store := start(t)
 	server.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationFailure"))
-	recorder := NewRecorder(store, quiet)
+	recorder := NewRecorder(store, purge.Hub{}, Settings{}, quiet)
 	recorder.Count("deleter", oneDeleted, time.Minute)
 	require.Error(t, recorder.Flush(t.Context()))
 	server.SetHook(nil)
 	require.NoError(t, recorder.Flush(t.Context()))
-	document, err := Load(t.Context(), store)
+	document, err := LoadHub(t.Context(), store, "")
 	require.NoError(t, err)
 	assert.EqualValues(t, 10, document.Totals.BytesDeleted)
 }
@@ -79,7 +79,7 @@ func TestLaterFormatIsNotOverwritten(t *testing.T) {
 	const later = `{"version": 2, "totals": "of another shape"}`
 	server, store := start(t)
 	server.Put("sexton", documentName, blobserver.Blob{Content: []byte(later)})
-	recorder := NewRecorder(store, quiet)
+	recorder := NewRecorder(store, purge.Hub{}, Settings{}, quiet)
 	recorder.Ran("fetcher", 0, nil)
 	assert.True(t, fault.Is(recorder.Flush(t.Context()), state.NewerFormat))
 	blob, _ := server.Get("sexton", documentName)
@@ -88,10 +88,10 @@ func TestLaterFormatIsNotOverwritten(t *testing.T) {
 
 func TestStates(t *testing.T) {
 	_, store := start(t)
-	recorder := NewRecorder(store, quiet)
+	recorder := NewRecorder(store, purge.Hub{}, Settings{}, quiet)
 	stateAfter := func(wait time.Duration) State {
 		require.NoError(t, recorder.Flush(t.Context()))
-		document, err := Load(t.Context(), store)
+		document, err := LoadHub(t.Context(), store, "")
 		require.NoError(t, err)
 		return document.StateAt(time.Now().Add(wait))
 	}
@@ -108,21 +108,20 @@ func TestStates(t *testing.T) {
 }
 
 func TestHubFormatV1(t *testing.T) {
-	golden, err := os.ReadFile("testdata/hub-v1.json")
-	require.NoError(t, err)
-	server, store := start(t)
-	server.Put("sexton", "status/hubs/a1b2.json", blobserver.Blob{Content: golden})
-	ids, err := HubIDs(t.Context(), store)
-	require.NoError(t, err)
-	require.Equal(t, []string{"a1b2"}, ids)
-	document, err := LoadHub(t.Context(), store, ids[0])
-	require.NoError(t, err)
-	written, err := json.Marshal(document)
-	require.NoError(t, err)
-	assert.JSONEq(t, string(golden), string(written))
-	sum, err := Load(t.Context(), store)
-	require.NoError(t, err)
-	assert.Equal(t, document.Totals, sum.Totals)
+	for _, file := range []string{"hub-v1.json", "hub-v1-with-drains.json"} {
+		golden, err := os.ReadFile("testdata/" + file)
+		require.NoError(t, err)
+		server, store := start(t)
+		server.Put("sexton", "status/hubs/a1b2.json", blobserver.Blob{Content: golden})
+		ids, err := HubIDs(t.Context(), store)
+		require.NoError(t, err)
+		require.Equal(t, []string{"a1b2"}, ids)
+		document, err := LoadHub(t.Context(), store, ids[0])
+		require.NoError(t, err)
+		written, err := json.Marshal(document)
+		require.NoError(t, err)
+		assert.JSONEq(t, string(golden), string(written))
+	}
 }
 
 func TestStateFollowsWhatHappenedLast(t *testing.T) {
@@ -133,8 +132,8 @@ func TestStateFollowsWhatHappenedLast(t *testing.T) {
 		return Purge{Since: at(minute), LastRun: run}
 	}
 	counted := func(minute int, outcomes ...purge.Outcome) Purge {
-		batch := purge.Batch{Outcomes: outcomes}
-		return Purge{Since: at(minute), Progress: progressOf(batch, batch.Tally(), at(minute))}
+		batch := purge.Batch{Tombstones: make([]purge.Tombstone, len(outcomes)), Outcomes: outcomes}
+		return Purge{Since: at(minute), Progress: progressOf(batch, Settings{}, at(minute), at(minute))}
 	}
 	of := func(cause fault.Cause, reach purge.Reach, deleteSent bool) purge.Outcome {
 		return purge.Outcome{Reason: fault.Error{Cause: cause}, Reach: reach, DeleteSent: deleteSent}
@@ -152,6 +151,7 @@ func TestStateFollowsWhatHappenedLast(t *testing.T) {
 		"scope corrected":          {[]Purge{counted(0, outside), counted(1, deleted), ran(1, Run{})}, 2, Active},
 		"deletes denied":           {[]Purge{counted(0, denied, absent), counted(1, absent), ran(1, Run{})}, 2, Stalled},
 		"role given":               {[]Purge{counted(0, denied, absent), counted(1, deleted), ran(1, Run{})}, 2, Active},
+		"a long backoff":           {[]Purge{counted(0, outside), ran(3000, Run{})}, 3001, Stalled},
 		"a lease":                  {[]Purge{counted(1, leased), ran(1, Run{})}, 2, Active},
 		"leases fill the window":   {[]Purge{counted(0, deleted), counted(2, leased), ran(2, Run{FullSince: at(1)})}, 2, Stalled},
 		"a backlog":                {[]Purge{counted(2, deleted), ran(2, Run{FullSince: at(1)})}, 2, Active},
@@ -185,12 +185,12 @@ func TestTimesFromTheFutureFreezeNothing(t *testing.T) {
 	_, err := state.Save(t.Context(), store, documentName, stored, "")
 	require.NoError(t, err)
 
-	recorder := NewRecorder(store, quiet)
+	recorder := NewRecorder(store, purge.Hub{}, Settings{}, quiet)
 	defer recorder.Close()
 	recorder.Ran("fetcher", 7, nil)
 	recorder.Failed("deleter", &fault.Error{Cause: fault.Denied})
 	require.NoError(t, recorder.Flush(t.Context()))
-	document, err := Load(t.Context(), store)
+	document, err := LoadHub(t.Context(), store, "")
 	require.NoError(t, err)
 	assert.Equal(t, Active, document.StateAt(time.Now()))
 	assert.Equal(t, 7, document.LastRun.Published)
@@ -201,7 +201,7 @@ func TestTimesFromTheFutureFreezeNothing(t *testing.T) {
 func TestOnlyADamagedDocumentIsReplaced(t *testing.T) {
 	server, store := start(t)
 	server.Put("sexton", documentName, blobserver.Blob{Content: []byte(`{"version": 1, "tot`)})
-	recorder := NewRecorder(store, quiet)
+	recorder := NewRecorder(store, purge.Hub{}, Settings{}, quiet)
 	defer recorder.Close()
 	recorder.Count("deleter", oneDeleted, 0)
 	require.NoError(t, recorder.Flush(t.Context()))
@@ -216,7 +216,7 @@ func TestOnlyADamagedDocumentIsReplaced(t *testing.T) {
 	assert.True(t, fault.Is(recorder.Flush(t.Context()), fault.BadReply))
 	server.SetHook(nil)
 	require.NoError(t, recorder.Flush(t.Context()))
-	document, err := Load(t.Context(), store)
+	document, err := LoadHub(t.Context(), store, "")
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, document.Totals.Causes[purge.BlobDeleted])
 }

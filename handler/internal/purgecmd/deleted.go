@@ -2,58 +2,59 @@ package purgecmd
 
 import (
 	"bufio"
-	"errors"
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/cli"
 	"sexton/shared/purge/deletions"
 	"sexton/shared/purge/setup"
+	"sexton/shared/state"
 )
 
-const nothingOnRecord = "No matching deletes are on record. The purge records them only with PURGE_RECORD_DELETES=true."
-
 func deletedCommand(a *cli.App) *cobra.Command {
-	var filter deletions.Filter
-	var hub *string
+	var flags recordFlags
 	cmd := &cobra.Command{
 		Use:   "deleted",
 		Short: "List the record of deleted payloads",
-		Long: `Deleted lists the record in AzureWebJobsStorage, oldest first: the time, the hub, what
-deleted the blob, its size and its address. It needs no other setting. With --json it prints
-one object a line.
+		Long: `Deleted lists the record of deletes, oldest first: the time, the hub, what deleted the
+blob, its size and its address. It needs only AzureWebJobsStorage or, where that is not set,
+the payload account. With --json it prints one object a line.
 
 A line is unconfirmed if its batch is still running, crashed or lost an answer. That blob
 may be gone or not.`,
 		Example: "  sexton deleted --since 3h\n  sexton deleted --name 9f86d081\n  sexton deleted --since 2026-01-30 --until 2026-01-31 --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := checkFilter(cmd, &filter); err != nil {
+			session, err := flags.open(a, cmd)
+			if err != nil {
 				return err
 			}
-			session := read(a.Settings).Open(cli.Quiet)
 			defer session.Close()
-			record, err := session.Deleted(*hub, filter)
+			record, err := session.Deleted(cmd.Context())
+			if err != nil {
+				return err
+			}
+			filter, err := flags.filter(record.Records)
 			if err != nil {
 				return err
 			}
 			out := bufio.NewWriter(a.Stdout)
 			encoder := cli.JSONLines(out)
-			var listed, unreadable int64
-			var failure error
-			for entry, err := range record.Entries(cmd.Context()) {
+			var listed int64
+			var skipped state.Skipped
+			for entry, err := range record.Entries(cmd.Context(), filter) {
 				switch {
-				case deletions.Skipped(err):
-					unreadable++
+				case skipped.Skip(err):
 					continue
 				case err != nil:
-					failure = err
-					continue
+					return cmp.Or(out.Flush(), err)
 				case a.JSON:
 					_ = encoder.Encode(entry) // Flush returns a failed write
 				default:
@@ -61,21 +62,17 @@ may be gone or not.`,
 				}
 				listed++
 			}
-			if err := errors.Join(failure, out.Flush()); err != nil {
+			if err := out.Flush(); err != nil {
 				return err
 			}
-			warnOfOtherHubs(a, record)
-			if unreadable > 0 {
-				return cli.Incomplete(unreadablePages(unreadable))
-			}
 			if listed == 0 {
-				a.Say(nothingOnRecord)
+				a.Say(capitalise(nothingOnRecord(record.Records)) + ".")
 			}
-			return nil
+			return endListing(a, record.Records, skipped)
 		},
 	}
-	filterFlags(a, cmd, &filter)
-	hub = hubFlag(cmd.Flags())
+	flags.add(a, cmd)
+	flags.addBy(cmd)
 	return cmd
 }
 
@@ -84,19 +81,54 @@ func writeEntry(w io.Writer, entry deletions.Entry) {
 	if entry.Confirmed {
 		size = cli.Size(entry.Bytes)
 	}
-	fmt.Fprintf(w, "%s  %s  %s  %s  %s\n", entry.Time.Format(time.RFC3339), cli.Item(entry.Hub.Name), cli.Item(entry.By), size, addressOf(entry))
-}
-
-func warnOfOtherHubs(a *cli.App, record *setup.Deleted) {
-	if names := record.OtherHubs(); len(names) > 0 {
-		a.Warn("left out the deletes of hubs that are not in these settings: " + cli.Item(strings.Join(names, ", ")) + ".")
-	}
+	fmt.Fprintf(w, "%s  %s  %s  %s  %s\n", entry.Time.Format(time.RFC3339), cli.Item(cmp.Or(entry.Hub.Name, "-")), cli.Item(entry.By), size, addressOf(entry))
 }
 
 func addressOf(entry deletions.Entry) string {
 	return cli.Item(entry.Account + "/" + entry.Container + "/" + entry.Name)
 }
 
-func unreadablePages(pages int64) string {
-	return "skipped " + english.Plural(int(pages), "page", "") + " of the record, damaged or written by a later release; more blobs may have been deleted"
+func nothingOnRecord(record *setup.Records) string {
+	return "no matching deletes are on record in " + strings.Join(record.Places(), " or ") +
+		". Check the times, and that AzureWebJobsStorage is as it was for the deletes; with PURGE_RECORD_DELETES=false none are recorded"
+}
+
+func capitalise(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+
+// endListing says what a listing of a record has omitted.
+func endListing(a *cli.App, record *setup.Records, skipped state.Skipped) error {
+	if text := otherHubs(record); text != "" {
+		a.Warn(text + ".")
+	}
+	if skipped.Pages > 0 {
+		return cli.Incomplete(skippedPages(skipped))
+	}
+	return nil
+}
+
+// omissions says what a command has not worked on, or "".
+func omissions(record *setup.Records, skipped state.Skipped) string {
+	return strings.Trim(otherHubs(record)+"\n"+skippedPages(skipped), "\n")
+}
+
+func otherHubs(record *setup.Records) string {
+	entries, hubs := record.LeftOut()
+	switch {
+	case entries == 0:
+		return ""
+	case hubs == nil:
+		return "left out " + humanize.Comma(entries) + " entries that were recorded without a hub; run this without --hub"
+	default:
+		return "left out " + humanize.Comma(entries) + " entries of hubs that are not in these settings: " + cli.Item(strings.Join(hubs, ", ")) +
+			". A hub is known by its scheduler's endpoint and its task hub, so after a failover give the old endpoint, which is not called." +
+			" If they are another app's, pick your hub with --hub"
+	}
+}
+
+func skippedPages(skipped state.Skipped) string {
+	if skipped.Pages == 0 {
+		return ""
+	}
+	return "skipped " + english.Plural(int(skipped.Pages), "page", "") + " of the record, damaged or written by a later release, that may name more blobs: " +
+		cli.Item(strings.Join(skipped.Names, ", ")) + " in the container " + state.Container
 }

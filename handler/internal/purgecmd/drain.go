@@ -17,6 +17,7 @@ import (
 	"sexton/shared/purge"
 	"sexton/shared/purge/setup"
 	"sexton/shared/result"
+	"sexton/shared/status"
 )
 
 func drainCommand(a *cli.App) *cobra.Command {
@@ -31,8 +32,8 @@ func drainCommand(a *cli.App) *cobra.Command {
 process, until nothing is due in any hub. It is for a first backlog, or a cron job.
 
 It waits out a service that is busy or down for --max-outage. It ends even when some
-tombstones always fail, and then exits with 3. Ctrl-C finishes and reports the blobs
-under way. PURGE_MAX_RATE limits its speed.
+tombstones always fail, and then exits with 3. So do later drains, until the cause is
+cured. Ctrl-C finishes and reports the blobs under way. PURGE_MAX_RATE limits its speed.
 
 --max-deletes does not stop at unmarked blobs or bad tokens. They go to the leftovers,
 and their tombstones are never served again: look with --dry-run first.`,
@@ -50,7 +51,7 @@ and their tombstones are never served again: look with --dry-run first.`,
 				log = slog.New(slog.NewTextHandler(a.Stderr, nil))
 			}
 			settings := read(a.Settings)
-			settings.Only, settings.MaxDeletes = *hub, maxDeletes
+			settings.Only, settings.MaxDeletes, settings.Notify = *hub, maxDeletes, a.Say
 			var err error
 			if settings.MaxOutage, err = config.ParseDuration(maxOutage); err != nil {
 				return cli.Refuse("--max-outage " + err.Error())
@@ -66,7 +67,7 @@ and their tombstones are never served again: look with --dry-run first.`,
 			if dryRun {
 				return previewDrain(cmd.Context(), a, session, list)
 			}
-			return drain(cmd.Context(), a, session, log)
+			return drain(cmd.Context(), a, session, log, *hub)
 		},
 	}
 	cmd.Flags().IntVar(&maxDeletes, "max-deletes", 0, "stop after deleting `N` blobs")
@@ -75,11 +76,13 @@ and their tombstones are never served again: look with --dry-run first.`,
 	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "log each blob that is not deleted")
 	cmd.Flags().StringVar(&maxOutage, "max-outage", "1m", "wait out a service that is busy or down for this `DURATION`")
 	hub = hubFlag(cmd.Flags())
-	cmd.MarkFlagsMutuallyExclusive("dry-run", "max-deletes")
+	for _, ofARealRun := range []string{"max-deletes", "max-outage", "verbose"} {
+		cmd.MarkFlagsMutuallyExclusive("dry-run", ofARealRun)
+	}
 	return cmd
 }
 
-func drain(ctx context.Context, a *cli.App, session *setup.Session, log *slog.Logger) error {
+func drain(ctx context.Context, a *cli.App, session *setup.Session, log *slog.Logger, hub string) error {
 	stop := progress.Show(a.Stderr, func(elapsed time.Duration) string {
 		now, waitingOut := session.Progress()
 		deleted := now.Causes[purge.BlobDeleted]
@@ -92,25 +95,28 @@ func drain(ctx context.Context, a *cli.App, session *setup.Session, log *slog.Lo
 	})
 	drained, err := session.RunOnce(ctx, log)
 	stop()
-	if drained.Unconfirmed {
-		a.Warn(unconfirmed)
+	if drained.Hubs == nil {
+		return err
 	}
 	if drained.StatusErr != nil {
-		a.Warn("the status was not written: " + drained.StatusErr.Error())
+		a.Warn("the status, which remembers the tombstones that were sent back, cannot be used: " + drained.StatusErr.Error())
 	}
-	if printErr := a.Print(drainReport(drained)); err == nil {
+	if printErr := a.Print(drainReport{drained, undoOf(drained.Recorded, status.Drain, hub)}); err == nil {
 		err = printErr
 	}
 	if len(drained.Hubs) > 1 && drained.Error != nil {
 		return hubFailures(drained.Hubs)
 	}
 	if err == nil && drained.Run.Ending == result.Incomplete {
-		return cli.Incomplete("some tombstones are still pending, and the scheduler will serve them again")
+		return cli.Incomplete("some tombstones are still pending, or may be, and the scheduler will serve them again")
 	}
 	return withAdvice(err)
 }
 
-type drainReport setup.Result
+type drainReport struct {
+	setup.Result
+	undo string
+}
 
 func (r drainReport) WriteText(w io.Writer) {
 	writeHubs(w, r.Hubs)
@@ -122,6 +128,7 @@ func (r drainReport) WriteText(w io.Writer) {
 		fmt.Fprintf(w, "The scheduler did not take %s of these results.\n", humanize.Comma(int64(r.Unreported)))
 	}
 	writeAdvice(w, r.Tally)
+	writeSentBack(w, r.Hubs)
 	ending := map[purge.Ending]string{
 		purge.NothingDue:   "Nothing more is due.",
 		purge.OnlyFailing:  "The scheduler serves only tombstones that have failed; if they fill its window, more may be due behind them.",
@@ -129,16 +136,18 @@ func (r drainReport) WriteText(w io.Writer) {
 		purge.Interrupted:  "Interrupted.",
 		purge.Failed:       "Stopped by an error.",
 	}[r.Ending]
+	if r.Ending == purge.NothingDue && r.Run.Ending == result.Incomplete {
+		ending = "The scheduler serves no more for now."
+	}
 	fmt.Fprintf(w, "Deleted %s blobs (%s) in %.1fs. %s%s\n", humanize.Comma(r.Causes[purge.BlobDeleted]), cli.Size(r.BytesDeleted), r.Seconds,
-		ending, whatStays(r.Tally, r.RecordKept))
+		ending, whatStays(r.Tally))
+	fmt.Fprint(w, r.undo)
 }
 
-func whatStays(tally purge.Tally, recordKept bool) string {
+func whatStays(tally purge.Tally) string {
 	var parts []string
-	if left := tally.Leftovers(); left > 0 && recordKept {
+	if left := tally.Leftovers(); left > 0 {
 		parts = append(parts, humanize.Comma(left)+" in `sexton leftovers`")
-	} else if left > 0 {
-		parts = append(parts, humanize.Comma(left)+" of which no record was kept")
 	}
 	if retried := tally.Rows(purge.Retry); retried > 0 {
 		parts = append(parts, humanize.Comma(retried)+" for a later run")

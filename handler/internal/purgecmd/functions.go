@@ -3,6 +3,7 @@ package purgecmd
 import (
 	"context"
 	"log/slog"
+	"sync"
 
 	"sexton/functions/aggregator"
 	"sexton/functions/deleter"
@@ -47,9 +48,20 @@ func (s session) Functions() ([]invocation.Function, error) {
 
 // fetcherOf returns one hub's fetcher. Without queues it deletes and reports by itself.
 func (s session) fetcherOf(hub *setup.Hub, p *setup.Pipeline, queues *bus.Sender) invocation.Function {
-	return invocation.Function{Name: fetcher.Name, Run: fetcher.Function{
-		Fetcher: p.Fetcher, Settings: p.Settings, Sender: queues, Settler: p.Settler(fetcher.Name), Status: hub.Status(), Next: s.NextRun,
-	}.Run}
+	function := fetcher.Function{Fetcher: p.Fetcher, Settings: p.Settings, Sender: queues, Settler: p.Settler(fetcher.Name), Status: hub.Status(), Next: s.NextRun}
+	return invocation.Function{Name: fetcher.Name, Run: func(ctx context.Context, request *invocation.Request) (invocation.Summary, error) {
+		notice, err := p.Prepare(ctx)
+		if notice != "" {
+			request.Log.Info("container made", slog.String("detail", notice))
+		}
+		if err != nil {
+			return fetcher.Unusable(hub.Status(), err).Run(ctx, request)
+		}
+		var expiry sync.WaitGroup
+		defer expiry.Wait()
+		expiry.Go(func() { p.ExpireRecord(ctx, request.Log) })
+		return function.Run(ctx, request)
+	}}
 }
 
 // labelOf keeps a hub that is refused for its name from taking the place of the other.

@@ -18,7 +18,8 @@ import (
 	"sexton/shared/leftovers"
 	"sexton/shared/payload"
 	"sexton/shared/purge"
-	"sexton/shared/purge/deletions"
+	"sexton/shared/purge/setup"
+	"sexton/shared/state"
 )
 
 func leftoversCommand(a *cli.App) *cobra.Command {
@@ -26,8 +27,8 @@ func leftoversCommand(a *cli.App) *cobra.Command {
 	var filter leftoversFilter
 	cmd := &cobra.Command{
 		Use:   "leftovers",
-		Short: "List the blobs that the purge left, or purge them",
-		Long: `Leftovers lists the record in AzureWebJobsStorage, oldest first: the time, the cause, the
+		Short: "List the blobs that the purge left, purge them, or dismiss them",
+		Long: `Leftovers lists the record of blobs that stay, oldest first: the time, the cause, the
 hash that the logs use, and the token. The scheduler will not serve their tombstones again, so
 this is the only list of their blobs. With --json it prints one object a line.
 
@@ -36,48 +37,28 @@ the list into a delete: ` + "`sexton leftovers purge`" + ` checks each blob firs
 		Example: "  sexton leftovers --summary\n  sexton leftovers --cause unmarked --since 7d\n  sexton leftovers purge --dry-run",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			wanted, err := filter.parse(cmd)
-			if err != nil {
-				return err
-			}
-			session := read(a.Settings).Open(cli.Quiet)
-			defer session.Close()
-			record, err := session.Leftovers()
-			if err != nil {
-				return err
-			}
-			picker, err := session.PickLeftovers(*filter.hub, wanted)
-			if err != nil {
-				return err
-			}
-			err = listLeftovers(cmd.Context(), a, record, picker.Picks, summaryOnly)
-			warnOfOtherLeftovers(a, picker.OtherHubs)
-			return err
+			return filter.open(a, cmd, func(_ *setup.Session, record setup.Leftovers, wanted func(leftovers.Entry) bool) error {
+				return listLeftovers(cmd.Context(), a, record, wanted, summaryOnly)
+			})
 		},
 	}
 	cmd.Flags().BoolVar(&summaryOnly, "summary", false, "print only the counts by hub and cause")
 	filter.addFlags(a, cmd)
-	cmd.AddCommand(leftoversPurgeCommand(a))
+	cmd.AddCommand(leftoversPurgeCommand(a), leftoversDismissCommand(a))
 	return cmd
 }
 
-func warnOfOtherLeftovers(a *cli.App, entries int64) {
-	if entries > 0 {
-		a.Warn("left out " + humanize.Comma(entries) + " entries. They are of a scheduler or task hub that is not in these settings, or were recorded " +
-			"without a hub and need a run without --hub. With only AzureWebJobsStorage set, `sexton leftovers` lists all.")
-	}
-}
-
-func listLeftovers(ctx context.Context, a *cli.App, record leftovers.Journal, wanted func(leftovers.Entry) bool, summaryOnly bool) (failure error) {
+func listLeftovers(ctx context.Context, a *cli.App, record setup.Leftovers, wanted func(leftovers.Entry) bool, summaryOnly bool) error {
 	out := bufio.NewWriter(a.Stdout)
 	encoder := cli.JSONLines(out)
 	summary := leftoversSummary{Groups: []leftoversGroup{}}
-	for entry, err := range record.All(ctx) {
-		if err != nil {
-			failure = err
-		}
-		if err != nil || !wanted(entry) {
+	var skipped state.Skipped
+	for entry, err := range record.Entries(ctx, wanted) {
+		if skipped.Skip(err) {
 			continue
+		}
+		if err != nil {
+			return cmp.Or(out.Flush(), err)
 		}
 		summary.count(entry)
 		switch {
@@ -94,46 +75,60 @@ func listLeftovers(ctx context.Context, a *cli.App, record leftovers.Journal, wa
 	}
 	err := out.Flush()
 	switch {
-	case err != nil, failure != nil && summary.Total == 0:
+	case err != nil, skipped.Pages > 0 && summary.Total == 0:
 	case summaryOnly:
 		err = a.Print(summary)
 	case !a.JSON:
 		// Standard output stays one line an entry, for scripts.
 		err = a.PrintTo(a.Stderr, summary)
 	}
-	return cmp.Or(failure, err)
+	if err != nil {
+		return err
+	}
+	return endListing(a, record.Records, skipped)
 }
 
 // leftoversFilter is the flags that pick entries.
 type leftoversFilter struct {
-	hub    *string
+	recordFlags
 	causes []string
-	// picked has the times and the name, as `sexton deleted` takes them.
-	picked deletions.Filter
 }
 
 func (f *leftoversFilter) addFlags(a *cli.App, cmd *cobra.Command) {
-	f.hub = hubFlag(cmd.Flags())
+	f.add(a, cmd)
 	cmd.Flags().StringSliceVar(&f.causes, "cause", nil, "only entries of this `CAUSE`, such as unmarked")
-	filterFlags(a, cmd, &f.picked)
 }
 
-func (f *leftoversFilter) parse(cmd *cobra.Command) (func(leftovers.Entry) bool, error) {
+// open runs work on the record, with a function that picks the entries which the flags ask for.
+func (f *leftoversFilter) open(a *cli.App, cmd *cobra.Command, work func(*setup.Session, setup.Leftovers, func(leftovers.Entry) bool) error) error {
 	if cmd.Flags().Changed("cause") && len(f.causes) == 0 {
-		return nil, cli.Refuse("--cause is empty")
+		return cli.Refuse("--cause is empty")
 	}
 	var causes []fault.Cause
 	for _, text := range f.causes {
 		cause := fault.Cause(strings.ToLower(strings.TrimSpace(text)))
-		if cause != purge.Unmarked && cause != purge.ContainerMissing && purge.DispositionOf(cause) != purge.Quarantined {
-			return nil, cli.Refuse("--cause must be unmarked, container_missing, legacy_token, malformed_token, oversized_token, unsafe_name or refused_name")
+		if !slices.Contains([]fault.Cause{purge.Unmarked, purge.OtherOwner, purge.ContainerMissing}, cause) && purge.DispositionOf(cause) != purge.Quarantined {
+			return cli.Refuse("--cause must be unmarked, other_owner, container_missing, legacy_token, malformed_token, oversized_token, unsafe_name or refused_name")
 		}
 		causes = append(causes, cause)
 	}
-	return func(entry leftovers.Entry) bool {
-		return (causes == nil || slices.Contains(causes, entry.Cause)) && strings.Contains(payload.NameOf(entry.Token), f.picked.Name) &&
-			!entry.Recorded.Before(f.picked.Since) && (f.picked.Until.IsZero() || !entry.Recorded.After(f.picked.Until))
-	}, checkFilter(cmd, &f.picked)
+	session, err := f.recordFlags.open(a, cmd)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	record, err := session.Leftovers(cmd.Context())
+	if err != nil {
+		return err
+	}
+	filter, err := f.filter(record.Records)
+	if err != nil {
+		return err
+	}
+	return work(session, record, func(entry leftovers.Entry) bool {
+		return (causes == nil || slices.Contains(causes, entry.Cause)) && strings.Contains(payload.NameOf(entry.Token), filter.Name) &&
+			!entry.Recorded.Before(filter.Since) && !entry.Recorded.After(filter.Until)
+	})
 }
 
 type leftoversSummary struct {
@@ -152,7 +147,7 @@ type leftoversGroup struct {
 
 func (s *leftoversSummary) count(entry leftovers.Entry) {
 	i := slices.IndexFunc(s.Groups, func(g leftoversGroup) bool {
-		return g.Hub.ID == entry.Hub.ID && g.Cause == entry.Cause && g.OtherOwner == entry.OtherOwner
+		return g.Hub.ID == entry.Hub.ID && g.Cause == entry.Cause
 	})
 	if i < 0 {
 		i, s.Groups = len(s.Groups), append(s.Groups, leftoversGroup{Cause: entry.Cause, OtherOwner: entry.OtherOwner, Oldest: entry.Recorded})
@@ -169,11 +164,7 @@ func (s leftoversSummary) WriteText(w io.Writer) {
 	}
 	fmt.Fprintln(w, "HUB\tCAUSE\tCOUNT\tOLDEST\tNEWEST")
 	for _, group := range s.Groups {
-		cause := cli.Item(string(group.Cause))
-		if group.OtherOwner {
-			cause += " (another owner's)"
-		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", cli.Item(cmp.Or(group.Hub.Name, "(not recorded)")), cause, humanize.Comma(group.Count),
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", cli.Item(cmp.Or(group.Hub.Name, "(not recorded)")), cli.Item(string(group.Cause)), humanize.Comma(group.Count),
 			group.Oldest.Format(time.DateOnly), group.Newest.Format(time.DateOnly))
 	}
 	fmt.Fprintf(w, "%s leftovers. `sexton leftovers purge --dry-run` shows what today's settings would delete.\n", humanize.Comma(s.Total))

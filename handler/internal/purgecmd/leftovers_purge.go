@@ -1,6 +1,7 @@
 package purgecmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/cli"
+	"sexton/shared/leftovers"
 	"sexton/shared/progress"
 	"sexton/shared/purge"
 	"sexton/shared/purge/setup"
@@ -30,49 +32,30 @@ setting can be put right afterwards. It skips a shortened token, and a blob that
 written after its record.
 
 An entry leaves the list only when its blob is deleted or storage says that it does not
-exist. The exit code is 3 if any entry that was tried stays.`,
+exist. The exit code is 3 if any entry stays, or was left out.`,
 		Example: "  PAYLOAD_UNMARKED=delete sexton leftovers purge --dry-run\n  sexton leftovers purge --cause container_missing --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			wanted, err := filter.parse(cmd)
-			if err != nil {
-				return err
-			}
-			settings := read(a.Settings)
-			settings.Only = *filter.hub
-			session := settings.Open(cli.Quiet)
-			defer session.Close()
-			hubs, err := session.Selected()
-			if err != nil {
-				return err
-			}
 			if !dryRun && !yes && !a.CanAsk() {
 				return cli.Refuse("there is no terminal to ask; add --yes to delete, or --dry-run to see what would go")
 			}
-			announce(a, "Purging the leftovers of", dryRun, hubs)
-			warnOfSettings(a, session)
-			options := setup.LeftoversOptions{Wanted: wanted, DryRun: dryRun || !yes}
-			purged, err := purgeLeftovers(cmd.Context(), a, session, options)
-			if err == nil && !dryRun && !yes && purged.Run.Ending != result.Interrupted {
-				purged, err = askAndPurge(cmd.Context(), a, session, options, purged)
-			}
-			warnOfOtherLeftovers(a, purged.OtherHubs)
-			if purged.Unconfirmed {
-				a.Warn(unconfirmed)
-			}
-			if err == nil {
-				err = a.Print(leftoversReport(purged))
-			}
-			switch {
-			case err != nil:
-				return err
-			case purged.Run.Error != nil:
-				return purged.Run.Error
-			case purged.Run.Ending == result.Incomplete:
-				return cli.Incomplete("some leftovers stay on the list")
-			default:
-				return nil
-			}
+			return filter.open(a, cmd, func(session *setup.Session, record setup.Leftovers, wanted func(leftovers.Entry) bool) error {
+				hubs, err := session.Selected()
+				if err != nil {
+					return err
+				}
+				announce(a, "Purging the leftovers of", dryRun, hubs)
+				warnOfSettings(a, session)
+				options := setup.LeftoversOptions{Wanted: wanted, DryRun: dryRun || !yes}
+				purged, err := purgeLeftovers(cmd.Context(), a, session, record, options)
+				if err == nil && !dryRun && !yes && purged.Run.Ending != result.Interrupted {
+					purged, err = askAndPurge(cmd.Context(), a, session, record, options, purged)
+				}
+				if err != nil {
+					return err
+				}
+				return endLeftoversPurge(a, record, leftoversReport{purged, undoOf(purged.Recorded, setup.ByLeftovers, *filter.hub)})
+			})
 		},
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would happen, and change nothing")
@@ -81,9 +64,23 @@ exist. The exit code is 3 if any entry that was tried stays.`,
 	return cmd
 }
 
+func endLeftoversPurge(a *cli.App, record setup.Leftovers, report leftoversReport) error {
+	switch err := a.Print(report); {
+	case err != nil:
+		return err
+	case report.Run.Error != nil:
+		return report.Run.Error
+	case report.Run.Ending == result.Incomplete:
+		return cli.Incomplete(cmp.Or(omissions(record.Records, report.Skipped),
+			"some leftovers stay on the list; `sexton leftovers dismiss` takes off those that must stay"))
+	default:
+		return nil
+	}
+}
+
 // askAndPurge follows a preview. Nothing is changed without a yes, since the
 // real run can find more to delete than the preview did.
-func askAndPurge(ctx context.Context, a *cli.App, session *setup.Session, options setup.LeftoversOptions, preview setup.LeftoversResult) (setup.LeftoversResult, error) {
+func askAndPurge(ctx context.Context, a *cli.App, session *setup.Session, record setup.Leftovers, options setup.LeftoversOptions, preview setup.LeftoversResult) (setup.LeftoversResult, error) {
 	going := preview.Total() - preview.Remaining
 	if going == 0 {
 		// With nothing to change, the preview is the result.
@@ -101,10 +98,10 @@ func askAndPurge(ctx context.Context, a *cli.App, session *setup.Session, option
 		return setup.LeftoversResult{}, cli.Refuse("nothing was deleted")
 	}
 	options.DryRun = false
-	return purgeLeftovers(ctx, a, session, options)
+	return purgeLeftovers(ctx, a, session, record, options)
 }
 
-func purgeLeftovers(ctx context.Context, a *cli.App, session *setup.Session, options setup.LeftoversOptions) (setup.LeftoversResult, error) {
+func purgeLeftovers(ctx context.Context, a *cli.App, session *setup.Session, record setup.Leftovers, options setup.LeftoversOptions) (setup.LeftoversResult, error) {
 	var tried, staying atomic.Int64
 	options.OnBatch = func(now setup.LeftoversResult) {
 		tried.Store(now.Total())
@@ -113,10 +110,13 @@ func purgeLeftovers(ctx context.Context, a *cli.App, session *setup.Session, opt
 	defer progress.Show(a.Stderr, func(time.Duration) string {
 		return humanize.Comma(tried.Load()) + " leftovers checked, " + humanize.Comma(staying.Load()) + " stay"
 	})()
-	return session.PurgeLeftovers(ctx, options)
+	return session.PurgeLeftovers(ctx, record, options)
 }
 
-type leftoversReport setup.LeftoversResult
+type leftoversReport struct {
+	setup.LeftoversResult
+	undo string
+}
 
 func (r leftoversReport) WriteText(w io.Writer) {
 	if len(r.Causes) > 0 {
@@ -130,10 +130,11 @@ func (r leftoversReport) WriteText(w io.Writer) {
 	unmarked.Add(r.Tally)
 	unmarked.Causes[purge.Unmarked], unmarked.Causes[purge.UnmarkedKept] = r.Causes[purge.Unmarked]+r.Causes[purge.UnmarkedKept], 0
 	writeAdvice(w, unmarked)
-	deleted, size, remaining := humanize.Comma(r.Causes[purge.BlobDeleted]), cli.Size(r.BytesDeleted), humanize.Comma(r.Remaining)
+	deleted, size, remaining := humanize.Comma(r.Causes[purge.BlobDeleted]), cli.Size(r.BytesDeleted), humanize.Comma(r.Remaining+r.OtherHubs)
 	if r.DryRun {
 		fmt.Fprintf(w, "Dry run: %s blobs (%s) would be deleted, and %s entries would stay on the list. Nothing was changed.\n", deleted, size, remaining)
 		return
 	}
 	fmt.Fprintf(w, "Deleted %s blobs (%s). %s entries stay on the list.\n", deleted, size, remaining)
+	fmt.Fprint(w, r.undo)
 }

@@ -53,6 +53,7 @@ func (r previewReport) WriteText(w io.Writer) {
 	writeHubs(w, r.Hubs)
 	writeTally(w, r.Tally)
 	writeAdvice(w, r.Tally)
+	writeSentBack(w, r.Hubs)
 	if r.MoreMayBeDue {
 		fmt.Fprintln(w, "A dry run sees only a hub's first window, 1,000 tombstones at most. More may be due behind them.")
 	}

@@ -2,10 +2,13 @@ package purgecmd
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -19,11 +22,11 @@ import (
 	"sexton/shared/purge/restore"
 	"sexton/shared/purge/setup"
 	"sexton/shared/result"
+	"sexton/shared/state"
 )
 
 type restoreOptions struct {
-	filter            deletions.Filter
-	hub               *string
+	flags             recordFlags
 	dryRun, yes, list bool
 }
 
@@ -36,51 +39,55 @@ func restoreCommand(a *cli.App) *cobra.Command {
 them by soft delete or versioning. It overwrites nothing, restores nothing that Sexton did
 not delete, and is safe to run again.
 
-It exits with 3 if a recorded blob is still gone. Pause the fetcher and the deleter
-first, or the purge goes on deleting. Do not use "sexton disable", which loses tombstones.`,
+It exits with 3 if it finds nothing, leaves records out, or a recorded blob is still gone.
+PURGE_MAX_RATE limits its speed. Pause the fetcher and the deleter first, or the purge goes
+on deleting. Do not use "sexton disable", which loses tombstones.`,
 		Example: "  sexton restore --since 3h --dry-run\n  sexton restore --since 2026-01-31T12:00:00Z --yes\n  sexton restore --since 30d --name 9f86d081",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !cmd.Flags().Changed("since") {
 				return cli.Refuse("--since is needed, as in --since 3h; `sexton deleted` shows when blobs went")
 			}
-			if err := checkFilter(cmd, &options.filter); err != nil {
-				return err
-			}
 			if !options.dryRun && !options.yes && !a.CanAsk() {
 				return cli.Refuse("there is no terminal to ask on; add --yes, or look first with --dry-run")
 			}
-			session := read(a.Settings).Open(cli.Quiet)
+			session, err := options.flags.open(a, cmd)
+			if err != nil {
+				return err
+			}
 			defer session.Close()
 			return options.run(cmd.Context(), a, session)
 		},
 	}
-	filterFlags(a, cmd, &options.filter)
-	options.hub = hubFlag(cmd.Flags())
+	options.flags.add(a, cmd)
+	options.flags.addBy(cmd)
 	cmd.Flags().BoolVar(&options.dryRun, "dry-run", false, "show what can come back; change nothing")
 	cmd.Flags().BoolVarP(&options.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&options.list, "list", false, "print the verdict for each line of the record; the result then goes to standard error")
 	return cmd
 }
 
-func (o restoreOptions) run(ctx context.Context, a *cli.App, session *setup.Session) error {
-	restorer, skipped, err := session.Restorer(*o.hub)
+func (o *restoreOptions) run(ctx context.Context, a *cli.App, session *setup.Session) error {
+	restorer, skipped, err := session.Restorer()
 	if err != nil {
 		return err
 	}
-	record, err := session.Deleted(*o.hub, o.filter)
+	record, err := session.Deleted(ctx)
+	if err != nil {
+		return err
+	}
+	filter, err := o.flags.filter(record.Records)
 	if err != nil {
 		return err
 	}
 	for _, hub := range skipped {
 		a.Warn("nothing of hub " + hub.Name() + " is restored, since its settings are wrong; `sexton doctor` names them.")
 	}
-	lines, hubs, err := surveyRecord(ctx, a, record)
+	lines, hubs, err := surveyRecord(a, record.Entries(ctx, filter))
 	if err != nil {
 		return err
 	}
-	warnOfOtherHubs(a, record)
-	question := fmt.Sprintf("Restore up to %s blobs of %s, deleted since %s?", humanize.Comma(lines), cli.Item(hubs), o.filter.Since.Format(time.RFC3339))
+	question := fmt.Sprintf("Restore up to %s blobs of %s, deleted since %s?", humanize.Comma(lines), cli.Item(hubs), filter.Since.Format(time.RFC3339))
 	if lines > 0 && !o.dryRun && !o.yes && !a.Confirm(ctx, question) {
 		return cli.Refuse("nothing was restored")
 	}
@@ -98,12 +105,13 @@ func (o restoreOptions) run(ctx context.Context, a *cli.App, session *setup.Sess
 	stop := progress.Show(a.Stderr, func(time.Duration) string {
 		return fmt.Sprintf("%s of %s done, %s not restorable", humanize.Comma(done.Load()), humanize.Comma(lines), humanize.Comma(restorer.Progress().Missing()))
 	})
-	report.Tally, err = restorer.Restore(ctx, record.Entries(ctx))
+	report.Tally, err = restorer.Restore(ctx, record.Entries(ctx, filter))
 	stop()
 	if err == nil && report.Failure != nil && report.Blobs[restore.Failed] == report.total() {
 		err = report.Failure
 	}
-	left := report.left(len(skipped), len(record.OtherHubs()))
+	report.OtherHubs, _ = record.LeftOut()
+	left := report.left(record.Records, len(skipped))
 	report.Run = report.Run.End(ctx, err, left != "")
 	stream := a.Stdout
 	if o.list {
@@ -116,21 +124,20 @@ func (o restoreOptions) run(ctx context.Context, a *cli.App, session *setup.Sess
 }
 
 // surveyRecord counts the lines to work on, and names their hubs.
-func surveyRecord(ctx context.Context, a *cli.App, record *setup.Deleted) (int64, string, error) {
+func surveyRecord(a *cli.App, entries iter.Seq2[deletions.Entry, error]) (int64, string, error) {
 	var lines atomic.Int64
 	defer progress.Show(a.Stderr, func(time.Duration) string { return humanize.Comma(lines.Load()) + " lines of the record read" })()
 	var names []string
-	seen := map[string]bool{}
-	for entry, err := range record.Entries(ctx) {
-		if deletions.Skipped(err) {
+	for entry, err := range entries {
+		if state.IsBad(err) {
 			continue
 		}
 		if err != nil {
 			return 0, "", err
 		}
 		lines.Add(1)
-		if !seen[entry.Hub.ID] {
-			seen[entry.Hub.ID], names = true, append(names, entry.Hub.Name)
+		if name := cmp.Or(entry.Hub.Name, "container "+entry.Container); !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 	return lines.Load(), strings.Join(names, ", "), nil
@@ -151,6 +158,8 @@ type restoreReport struct {
 	Run    result.Run `json:"run"`
 	DryRun bool       `json:"dry_run"`
 	restore.Tally
+	// OtherHubs counts the lines that were left out as no hub's of the settings.
+	OtherHubs int64 `json:"other_hubs"`
 }
 
 func (r restoreReport) total() (blobs int64) {
@@ -161,19 +170,18 @@ func (r restoreReport) total() (blobs int64) {
 }
 
 // left says what keeps the run from being complete, or "".
-func (r restoreReport) left(skippedHubs, unknownHubs int) string {
-	switch {
-	case r.Missing() > 0:
-		return fmt.Sprintf("%s of the recorded blobs cannot be restored now; --list names them", humanize.Comma(r.Missing()))
-	case r.UnreadablePages > 0:
-		return unreadablePages(r.UnreadablePages)
-	case skippedHubs > 0:
-		return "a hub with wrong settings was left out"
-	case unknownHubs > 0:
-		return "the record has deletes of hubs that are not in these settings; give their settings, or pick one hub with --hub"
-	default:
-		return ""
+func (r restoreReport) left(record *setup.Records, skippedHubs int) string {
+	reasons := []string{omissions(record, r.Skipped)}
+	if r.Missing() > 0 {
+		reasons = append(reasons, humanize.Comma(r.Missing())+" of the recorded blobs cannot be restored now; --list names them")
 	}
+	if skippedHubs > 0 {
+		reasons = append(reasons, "a hub with wrong settings was left out")
+	}
+	if left := strings.TrimSpace(strings.Join(reasons, "\n")); left != "" || r.total() > r.Blobs[restore.NotOurs] {
+		return left
+	}
+	return nothingOnRecord(record)
 }
 
 var verdictMeanings = map[restore.Verdict]string{
@@ -181,18 +189,16 @@ var verdictMeanings = map[restore.Verdict]string{
 	restore.Present:    "a blob of that name exists, and is left as it is",
 	restore.Failed:     "storage failed",
 	restore.Superseded: "written or deleted again since; if by Sexton, widen the range",
-	restore.Unproven:   "unconfirmed, and nothing shows who deleted it; if the PAYLOAD_ settings have changed since, restore with the old ones",
+	restore.Unproven:   "an earlier release recorded no ETag, and today's PAYLOAD_ settings do not prove the copy ours; restore with the old ones",
 	restore.PastSaving: "no copy is kept: soft delete and versioning were off, or their time is over",
 	restore.OutOfScope: "outside the account or container of the hub's PAYLOAD_ settings",
 	restore.NotOurs:    "unconfirmed, and not deleted by Sexton",
 }
 
 func (r restoreReport) WriteText(w io.Writer) {
-	if r.total() == 0 && r.Run.Ending == result.Complete {
-		fmt.Fprintln(w, nothingOnRecord)
-		return
+	if r.total() > 0 {
+		fmt.Fprintln(w, "VERDICT\tBLOBS\tMEANING")
 	}
-	fmt.Fprintln(w, "VERDICT\tBLOBS\tMEANING")
 	for _, verdict := range restore.Verdicts {
 		meaning := verdictMeanings[verdict]
 		if verdict == restore.Restored && r.DryRun {
@@ -203,9 +209,6 @@ func (r restoreReport) WriteText(w io.Writer) {
 		if r.Blobs[verdict] > 0 {
 			fmt.Fprintf(w, "%s\t%s\t%s\n", verdict, humanize.Comma(r.Blobs[verdict]), meaning)
 		}
-	}
-	if r.UnreadablePages > 0 {
-		fmt.Fprintln(w, "Warning: "+unreadablePages(r.UnreadablePages)+".")
 	}
 	verb := "Restored"
 	if r.DryRun {

@@ -55,6 +55,9 @@ func (s statusReport) WriteText(w io.Writer) {
 
 func writeStanding(w io.Writer, s setup.Standing) {
 	fmt.Fprintf(w, "State\t%s\n", stateOf(s))
+	if s.SentBack != nil {
+		fmt.Fprintf(w, "Pending\t%s\n", cli.Item(setup.DescribeSentBack(*s.SentBack)))
+	}
 	if !s.LastRun.Ended.IsZero() {
 		fmt.Fprintf(w, "Last run\t%s, by %s, %s tombstones\n", when(s.LastRun.Ended), s.LastRun.Function, humanize.Comma(int64(s.LastRun.Published)))
 	}

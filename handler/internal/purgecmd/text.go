@@ -7,7 +7,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
 
 	"sexton/handler/internal/cli"
@@ -34,18 +36,18 @@ func writeTally(w io.Writer, tally purge.Tally) {
 
 // advice says what to do about blobs that stay for a cause.
 var advice = map[fault.Cause]string{
-	purge.Unmarked:             "`sexton doctor` names the setting for their SDK; then run `sexton leftovers purge`",
-	purge.UnmarkedKept:         "`sexton doctor` names the setting for their SDK; their tombstones come again",
-	purge.ContainerMissing:     "their container does not exist; if it is restored, run `sexton leftovers purge`",
-	purge.ContainerMissingKept: "their container does not exist; restore it, or set AzureWebJobsStorage so that they can go to the leftovers",
-	purge.OutOfScope:           "their tokens name another account or container; check the PAYLOAD_ settings with `sexton doctor`",
-	purge.Leased:               "they go once their leases end",
-	purge.Immutable:            "they go once their holds or retention end",
-	purge.Unrecorded:           "the record could not be written; check AzureWebJobsStorage",
-	fault.Denied:               "storage refused; `sexton doctor` looks at the role and the firewall",
-	purge.LegacyToken:          "a v1 token names no account; `sexton collect` can find such blobs",
-	setup.Shortened:            "a shortened token may name another blob, so check these by hand",
-	setup.WrittenLater:         "they were written after their record, so they may be in use",
+	purge.Unmarked:         "`sexton doctor` names the setting for their SDK; then run `sexton leftovers purge`",
+	purge.UnmarkedKept:     "`sexton doctor` names the setting for their SDK; their tombstones come again",
+	purge.ContainerMissing: "their container does not exist; if it is restored, run `sexton leftovers purge`",
+	purge.OtherOwner:       "they have another owner's marker, and are never deleted; `sexton leftovers dismiss` takes them off the list",
+	purge.OutOfScope:       "their tokens name another account or container; check the PAYLOAD_ settings with `sexton doctor`",
+	purge.Leased:           "they go once their leases end",
+	purge.Immutable:        "they go once their holds or retention end",
+	purge.Unrecorded:       "Sexton's documents could not be written; `sexton doctor` says where they go",
+	fault.Denied:           "storage refused; `sexton doctor` looks at the role and the firewall",
+	purge.LegacyToken:      "a v1 token names no account; `sexton collect` can find such blobs",
+	setup.Shortened:        "a shortened token may name another blob, so check these by hand",
+	setup.WrittenLater:     "they were written after their record, so they may be in use",
 }
 
 // writeAdvice says what to do about the blobs that stay.
@@ -54,15 +56,11 @@ func writeAdvice(w io.Writer, tally purge.Tally) {
 	if counts == nil {
 		return
 	}
-	counts[purge.Unmarked] -= tally.OtherOwner
 	counts[purge.ContainerMissing] = tally.ContainerMissing
 	for _, cause := range slices.Sorted(maps.Keys(counts)) {
 		if counts[cause] > 0 && advice[cause] != "" {
 			fmt.Fprintf(w, "%s %s: %s.\n", humanize.Comma(counts[cause]), cause, advice[cause])
 		}
-	}
-	if tally.OtherOwner > 0 {
-		fmt.Fprintf(w, "%s unmarked: they have another owner's marker, and are never deleted.\n", humanize.Comma(tally.OtherOwner))
 	}
 }
 
@@ -83,7 +81,26 @@ func announce(a *cli.App, doing string, dryRun bool, hubs []*setup.Hub) {
 	}
 }
 
-const unconfirmed = "the record of deletes names every blob, but lacks the outcome of some. Under versioning, `sexton restore` will not bring those back."
+// undoOf returns the line with the command that restores what a run has recorded, or "".
+func undoOf(recorded setup.Recorded, by, hub string) string {
+	if recorded.Since.IsZero() {
+		return ""
+	}
+	command := fmt.Sprintf("sexton restore --by %s --since %s --until %s", shellescape.Quote(by), recorded.Since.Format(time.RFC3339), recorded.Until.Format(time.RFC3339))
+	if hub != "" {
+		command += " --hub " + shellescape.Quote(hub)
+	}
+	return "To undo, while soft delete or versioning keeps the blobs:\n  " + command + "\n"
+}
+
+// writeSentBack says what the scheduler's backoff hides.
+func writeSentBack(w io.Writer, hubs []setup.HubResult) {
+	for _, hub := range hubs {
+		if hub.SentBack != nil {
+			fmt.Fprintf(w, "Pending in %s: %s.\n", cli.Item(hub.Hub), cli.Item(setup.DescribeSentBack(*hub.SentBack)))
+		}
+	}
+}
 
 func warnOfSettings(a *cli.App, session *setup.Session) {
 	for _, warning := range session.Warnings() {

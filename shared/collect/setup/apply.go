@@ -4,8 +4,6 @@ import (
 	"context"
 	"iter"
 	"log/slog"
-	"slices"
-	"sync"
 	"time"
 
 	"sexton/shared/collect"
@@ -15,14 +13,9 @@ import (
 	"sexton/shared/payload"
 	"sexton/shared/purge/deletions"
 	"sexton/shared/result"
-	"sexton/shared/state"
 )
 
-const (
-	// recordedBy names this job in the record of deletes.
-	recordedBy    = "collect"
-	flushDeadline = 90 * time.Second
-)
+const flushDeadline = 90 * time.Second
 
 // FewReferenced says that the second pass found a sign of another hub, of which the plan did not warn.
 const FewReferenced fault.Cause = "few_referenced"
@@ -50,16 +43,6 @@ type Undo struct {
 	RestoreSince time.Time `json:"restore_since,omitzero"`
 	RestoreUntil time.Time `json:"restore_until,omitzero"`
 	RestoreHub   string    `json:"restore_hub,omitempty"`
-}
-
-func (u *Undo) cover(hub string, recorded time.Time) {
-	if u.RestoreSince.IsZero() || recorded.Before(u.RestoreSince) {
-		u.RestoreSince = recorded
-	}
-	if recorded.After(u.RestoreUntil) {
-		u.RestoreUntil = recorded
-	}
-	u.RestoreHub = hub
 }
 
 // ApplyResult accounts for every blob of a plan.
@@ -93,8 +76,8 @@ func (r ApplyResult) Unmarked() int64 {
 // Admit makes the checks that need no scan, so that a refusal comes at once. It
 // returns what the account keeps of a deleted blob, if the options ask for that.
 func (s *Session) Admit(ctx context.Context, plan *planfile.File, options ApplyOptions) (payload.Protection, error) {
-	if s.host.Err != nil {
-		return payload.Protection{}, s.host.Err
+	if s.hubConfig.Documents.Err != nil {
+		return payload.Protection{}, s.hubConfig.Documents.Err
 	}
 	if err := plan.Admit(ctx, s.source, options.Wait); err != nil {
 		return payload.Protection{}, err
@@ -176,15 +159,15 @@ func blobsOf(plan *planfile.File) iter.Seq2[collect.Blob, error] {
 }
 
 func (s *Session) remove(ctx context.Context, orphans iter.Seq2[collect.Blob, error], options ApplyOptions, r *ApplyResult) error {
-	if s.host.Err != nil {
-		return s.host.Err
+	if s.hubConfig.Documents.Err != nil {
+		return s.hubConfig.Documents.Err
 	}
-	store, err := state.New(s.host.Value)
+	store, err := s.hubConfig.Documents.Value.Open()
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	record := deletions.NewLog(store, slog.New(slog.DiscardHandler))
+	record := deletions.NewLog(store, s.keepDays, slog.New(slog.DiscardHandler))
 	defer record.Close()
 
 	toDelete := r.NotTried
@@ -192,25 +175,14 @@ func (s *Session) remove(ctx context.Context, orphans iter.Seq2[collect.Blob, er
 		toDelete = min(toDelete, int64(options.MaxDeletes))
 	}
 	s.Progress.Begin(collect.Deleting, toDelete)
-	var undoMu sync.Mutex
 	removed, err := removal.Job{
-		Record: func(ctx context.Context, blobs []collect.Blob) (func([]deletions.Fate), error) {
-			names := make([]deletions.Blob, len(blobs))
+		Record: func(ctx context.Context, blobs []collect.Blob) (func([]deletions.Outcome), error) {
+			proved := make([]deletions.Proved, len(blobs))
 			for i, blob := range blobs {
-				names[i] = deletions.Blob{Account: s.source.Account, Container: s.source.ContainerName, Name: blob.Name}
+				proved[i] = deletions.Proved{Blob: deletions.Blob{Account: s.source.Account, Container: s.source.ContainerName, Name: blob.Name}, Bytes: blob.Bytes, ETag: blob.ETag}
 			}
-			batch, err := record.Begin(ctx, s.hub, recordedBy, names)
-			if err != nil {
-				return nil, err
-			}
-			return func(fates []deletions.Fate) {
-				if slices.ContainsFunc(fates, func(fate deletions.Fate) bool { return fate.Outcome != deletions.NotDeleted }) {
-					undoMu.Lock()
-					r.cover(s.hub.Name, batch.Begun().UTC())
-					undoMu.Unlock()
-				}
-				batch.Confirm(fates)
-			}, nil
+			batch, err := record.Begin(ctx, s.hub, deletions.ByCollect, proved)
+			return batch.Confirm, err
 		},
 		Delete:     s.payloads.Inventory().Delete,
 		MaxDeletes: options.MaxDeletes, Rate: options.DeleteRate, Retries: removal.Retries, Progress: &s.Progress,
@@ -225,5 +197,8 @@ func (s *Session) remove(ctx context.Context, orphans iter.Seq2[collect.Blob, er
 	flushCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushDeadline)
 	defer cancel()
 	r.Unconfirmed = record.Flush(flushCtx) != nil
+	if span := record.Written(); !span.Since.IsZero() {
+		r.Undo = Undo{RestoreSince: span.Since, RestoreUntil: span.Until, RestoreHub: s.hub.Name}
+	}
 	return err
 }

@@ -11,7 +11,6 @@ import (
 	"sexton/shared/payload"
 	purgesetup "sexton/shared/purge/setup"
 	"sexton/shared/scheduler"
-	"sexton/shared/storage"
 )
 
 // Name is the job's name.
@@ -30,23 +29,22 @@ type Config struct {
 	// SchedulerRate is in calls a second. Zero is no limit.
 	SchedulerRate int
 
-	hubs []purgesetup.HubConfig
-	// host keeps the record of deletes. A plan does without it.
-	host config.Part[storage.Account]
+	hubs     []purgesetup.HubConfig
+	keepDays int
 }
 
 // Read reads the settings and opens nothing. It fails if any hub's are wrong
 // or would be ignored, since that hub may refer to any blob.
 func Read(settings config.Settings) (*Config, error) {
 	purge, _ := purgesetup.Read(settings) // the queues' problems are not this job's
-	problems := []error{checkNoHubIsIgnored(settings, purge.Hubs)}
+	problems := []error{checkNoHubIsIgnored(settings, purge.Hubs), purge.KeepDays.Err}
 	for _, hub := range purge.Hubs {
 		problems = append(problems, hub.Err())
 	}
 	if err := config.Join(problems...); err != nil {
 		return nil, err
 	}
-	return &Config{SchedulerRate: DefaultSchedulerRate, hubs: purge.Hubs, host: purge.Host}, nil
+	return &Config{SchedulerRate: DefaultSchedulerRate, hubs: purge.Hubs, keepDays: purge.KeepDays.Value}, nil
 }
 
 var (

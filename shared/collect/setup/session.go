@@ -7,7 +7,6 @@ import (
 
 	"sexton/shared/collect"
 	"sexton/shared/collect/internal/removal"
-	"sexton/shared/config"
 	"sexton/shared/payload"
 	"sexton/shared/purge"
 	purgesetup "sexton/shared/purge/setup"
@@ -23,7 +22,7 @@ type Session struct {
 	// hub is the one whose settings gave the container.
 	hub       purge.Hub
 	hubConfig purgesetup.HubConfig
-	host      config.Part[storage.Account]
+	keepDays  int
 	payloads  *payload.Store
 	clients   []*scheduler.Client
 	// source gets its spool for each pass.
@@ -47,7 +46,7 @@ func (c *Config) Open(hubID string) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{hub: purge.Hub{ID: hubID, Name: c.hubs[picked].Name}, hubConfig: c.hubs[picked], host: c.host, payloads: payloads}
+	s := &Session{hub: purge.Hub{ID: hubID, Name: c.hubs[picked].Name}, hubConfig: c.hubs[picked], keepDays: c.keepDays, payloads: payloads}
 	s.source = collect.Source{Account: accountOf(here), ContainerName: here.Container, Container: payloads.Inventory(), Progress: &s.Progress}
 	pace := rate.NewLimiter(rate.Inf, 1)
 	if c.SchedulerRate > 0 {

@@ -24,9 +24,15 @@ import (
 var (
 	prod  = purge.Hub{ID: "0123456789ab", Name: "prod"}
 	noon  = time.Date(2026, 1, 31, 12, 0, 0, 0, time.UTC)
-	blobs = []Blob{{"https://one.example", "payloads", "went"}, {"https://two.example", "payloads", "заказ 1/lost"}, {"https://one.example", "payloads", "stayed"}}
-	fates = []Fate{{Deleted, 5, `"0x1"`, "2026-01-01T00:00:00.0000000Z"}, {Unknown, 7, `"0x2"`, ""}, {Outcome: NotDeleted}}
+	blobs = []Proved{
+		{Blob{"https://one.example", "payloads", "went"}, 5, `"0x1"`, "2026-01-01T00:00:00.0000000Z"},
+		{Blob{"https://two.example", "payloads", "заказ 1/lost"}, 7, `"0x2"`, ""},
+		{Blob{"https://one.example", "payloads", "stayed"}, 9, `"0x3"`, ""},
+	}
+	fates = []Outcome{Deleted, Unknown, NotDeleted}
 )
+
+func named(name string) Proved { return Proved{Blob: Blob{Name: name}} }
 
 type harness struct {
 	*testing.T
@@ -41,12 +47,12 @@ func start(t *testing.T) harness {
 	t.Cleanup(server.Close)
 	store := state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader())
 	t.Cleanup(store.Close)
-	log := NewLog(store, slog.New(slog.DiscardHandler))
+	log := NewLog(store, 90, slog.New(slog.DiscardHandler))
 	t.Cleanup(log.Close)
 	return harness{t, server, store, log}
 }
 
-func (h harness) begin(hub purge.Hub, blobs ...Blob) *Batch {
+func (h harness) begin(hub purge.Hub, blobs ...Proved) *Batch {
 	batch, err := h.log.Begin(h.Context(), hub, "drain", blobs)
 	require.NoError(h, err)
 	return batch
@@ -81,8 +87,8 @@ func (h harness) stored(batch *Batch) string {
 func TestBothWritesKeepTheirFormat(t *testing.T) {
 	h := start(t)
 	batch := h.begin(prod, blobs...)
-	assert.Regexp(t, `^deleted/\d{8}T\d{6}Z-[0-9a-f]{12}-[A-Z2-7]{26}\.json$`, batch.name)
-	assert.JSONEq(t, h.golden("v1-begun"), h.stored(batch))
+	assert.Regexp(t, `^deleted/\d{8}T\d{6}Z-[0-9a-f]{12}-[A-Z2-7]{26}\.90d\.json$`, batch.name)
+	assert.JSONEq(t, h.golden("v1-begun-with-etags"), h.stored(batch))
 	requests := h.server.Requests()
 	batch.Confirm(fates)
 	batch.Confirm(nil)
@@ -96,17 +102,12 @@ func TestVersionOneIsRead(t *testing.T) {
 	later, confirmedAt := noon.Add(time.Hour), noon.Add(2*time.Second)
 	h.server.Put(state.Container, "deleted/20260131T120000Z-d407ad901895-A.json", blobserver.Blob{Content: []byte(h.golden("v1-confirmed")), Modified: confirmedAt})
 	h.server.Put(state.Container, "deleted/20260131T130000Z-d407ad901895-B.json", blobserver.Blob{Content: []byte(h.golden("v1-begun")), Modified: later})
-	crashed := func(blob Blob) Entry {
-		return Entry{Time: later, Hub: prod, By: "drain", Blob: blob, Until: later.Add(Window)}
-	}
+	crashed := func(blob Proved) Entry { return Entry{Time: later, Hub: prod, By: "drain", Blob: blob.Blob} }
 	assert.Equal(t, []Entry{
-		{Time: noon, Hub: prod, By: "drain", Blob: blobs[0], Confirmed: true, ETag: `"0x1"`, Bytes: 5, VersionID: fates[0].VersionID, Until: confirmedAt},
-		{Time: noon, Hub: prod, By: "drain", Blob: blobs[1], ETag: `"0x2"`, Bytes: 7, Until: noon.Add(Window)},
+		{Time: noon, Hub: prod, By: "drain", Blob: blobs[0].Blob, Confirmed: true, ETag: `"0x1"`, Bytes: 5, VersionID: blobs[0].VersionID, ConfirmedAt: confirmedAt},
+		{Time: noon, Hub: prod, By: "drain", Blob: blobs[1].Blob, ETag: `"0x2"`, Bytes: 7},
 		crashed(blobs[0]), crashed(blobs[2]), crashed(blobs[1]),
 	}, h.read(Filter{}))
-	recorded, err := Recorded(t.Context(), h.store)
-	require.NoError(t, err)
-	assert.Equal(t, map[Blob]bool{blobs[0]: true, blobs[1]: false, blobs[2]: false}, recorded)
 }
 
 func TestABatchIsOneWriteAndNoneWithoutBlobs(t *testing.T) {
@@ -157,7 +158,7 @@ func TestAFailedConfirmationIsToldAndLeavesTheNamesOnRecord(t *testing.T) {
 	assert.Equal(t, fault.Denied, fault.Of(h.log.Flush(t.Context())).Cause)
 	require.NoError(t, h.log.Flush(t.Context()))
 	h.server.SetHook(nil)
-	assert.JSONEq(t, h.golden("v1-begun"), h.stored(batch))
+	assert.JSONEq(t, h.golden("v1-begun-with-etags"), h.stored(batch))
 }
 
 func TestPagesAreFoundByStoragesClockWhateverTheMachinesSays(t *testing.T) {
@@ -166,7 +167,7 @@ func TestPagesAreFoundByStoragesClockWhateverTheMachinesSays(t *testing.T) {
 	var times []time.Time
 	for i, step := range []time.Duration{-3 * time.Hour, 4 * time.Minute, 24 * time.Hour, -4 * time.Minute} {
 		h.server.Advance(step)
-		times = append(times, h.begin(prod, Blob{Name: fmt.Sprint(i)}).stamp.Written)
+		times = append(times, h.begin(prod, named(fmt.Sprint(i))).stamp.Written)
 	}
 	require.NoError(t, h.log.Flush(t.Context()))
 	for i, at := range times {
@@ -178,10 +179,11 @@ func TestPagesAreFoundByStoragesClockWhateverTheMachinesSays(t *testing.T) {
 func TestFiltersAcrossManyPages(t *testing.T) {
 	h := start(t)
 	for i := range 2*state.ReadsAtOnce + 1 {
-		h.begin(prod, Blob{Name: fmt.Sprint("p", i)})
+		h.begin(prod, named(fmt.Sprint("p", i)))
 	}
-	h.begin(purge.Hub{ID: "other", Name: "Test"}, Blob{Name: "t64"})
-	assert.Len(t, h.names(Filter{Hubs: func(hub purge.Hub) bool { return hub == prod }}), 2*state.ReadsAtOnce+1)
+	h.begin(purge.Hub{ID: "other", Name: "Test"}, named("t64"))
+	assert.Len(t, h.names(Filter{By: "Drain"}), 2*state.ReadsAtOnce+2)
+	assert.Empty(t, h.names(Filter{By: ByCollect}))
 	assert.ElementsMatch(t, []string{"p64", "t64"}, h.names(Filter{Name: "64"}))
 }
 
@@ -207,4 +209,38 @@ func TestABadPageCostsOnlyItselfButAnOutageEndsTheListing(t *testing.T) {
 		service.ServeHTTP(w, r)
 	})
 	assert.Equal(t, []fault.Cause{fault.Denied}, listed())
+}
+
+func TestAPageExpiresAfterItsOwnDaysAndTheSettings(t *testing.T) {
+	const day = 24 * time.Hour
+	h := start(t)
+	for _, days := range []int{10, 90, 365} {
+		log := NewLog(h.store, days, slog.New(slog.DiscardHandler))
+		defer log.Close()
+		_, err := log.Begin(t.Context(), prod, "drain", []Proved{named(fmt.Sprint(days))})
+		require.NoError(t, err)
+	}
+	released := namesFrom(time.Now()) + "-d407ad901895-A.json"
+	h.server.Put(state.Container, released, blobserver.Blob{Content: []byte(h.golden("v1-begun"))})
+	others := []string{Prefix + "1999-notes.json", "leftovers/2020-01-01/000000-A.json"}
+	for _, name := range others {
+		h.server.Put(state.Container, name, blobserver.Blob{Content: []byte(`{"version":1}`)})
+	}
+	leftAfter := func(wait time.Duration) []string {
+		h.server.Advance(wait)
+		log := NewLog(h.store, 90, slog.New(slog.DiscardHandler))
+		defer log.Close()
+		require.NoError(t, log.Expire(t.Context()))
+		requests := h.server.Requests()
+		require.NoError(t, log.Expire(t.Context()))
+		assert.Equal(t, requests, h.server.Requests(), "once an hour is enough")
+		return h.names(Filter{})
+	}
+	assert.Len(t, leftAfter(89*day), 6)
+	assert.Equal(t, []string{"365"}, leftAfter(2*day))
+	assert.Empty(t, leftAfter(275*day))
+	for _, name := range others {
+		_, exists := h.server.Get(state.Container, name)
+		assert.True(t, exists, name)
+	}
 }

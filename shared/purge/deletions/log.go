@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"sexton/shared/fault"
@@ -24,24 +23,50 @@ var confirmRetries = retry.Policy{FirstPause: 200 * time.Millisecond, LongestPau
 
 // Log writes the record. It is safe for concurrent use, and by several hubs.
 type Log struct {
-	store *state.Store
-	log   *slog.Logger
-	// clockOffset is storage's clock minus this machine's, as a duration.
-	clockOffset atomic.Int64
-	closing     context.Context //nolint:containedctx // ends the background writes
-	cancel      context.CancelFunc
+	store    *state.Store
+	keepDays int
+	log      *slog.Logger
+	closing  context.Context //nolint:containedctx // ends the background writes
+	cancel   context.CancelFunc
 
 	mu      sync.Mutex
 	pending map[*Batch]struct{}
 	// failure is why a confirmation was given up since the last Flush.
 	failure error
+	written Span
+	// expired is when the record was last expired to its end, or is being so.
+	expired time.Time
+}
+
+// Span is a range of the record's times. It is zero if it holds no delete.
+type Span struct {
+	Since time.Time `json:"restore_since,omitzero"`
+	Until time.Time `json:"restore_until,omitzero"`
+}
+
+// Join returns the span that holds both.
+func (s Span) Join(other Span) Span {
+	if s.Since.IsZero() || (!other.Since.IsZero() && other.Since.Before(s.Since)) {
+		s.Since = other.Since
+	}
+	if other.Until.After(s.Until) {
+		s.Until = other.Until
+	}
+	return s
 }
 
 // NewLog returns the record in that store. It sends no request.
-func NewLog(store *state.Store, log *slog.Logger) *Log {
-	l := &Log{store: store, log: log, pending: map[*Batch]struct{}{}}
+func NewLog(store *state.Store, keepDays int, log *slog.Logger) *Log {
+	l := &Log{store: store, keepDays: keepDays, log: log, pending: map[*Batch]struct{}{}}
 	l.closing, l.cancel = context.WithCancel(context.Background())
 	return l
+}
+
+// Written returns the span of every blob that this Log's batches may have deleted.
+func (l *Log) Written() Span {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.written
 }
 
 // Batch is blobs that are on record, and so may be deleted.
@@ -49,7 +74,7 @@ type Batch struct {
 	log   *Log
 	hub   purge.Hub
 	by    string
-	blobs []Blob
+	blobs []Proved
 	name  string
 	stamp state.Stamp
 
@@ -60,30 +85,25 @@ type Batch struct {
 // Begin records, in one write, every blob that a batch may delete. By names the
 // function or command. No delete may be sent before Begin has succeeded, or later
 // than [SendWithin] after it was called. Without blobs it writes nothing.
-func (l *Log) Begin(ctx context.Context, hub purge.Hub, by string, blobs []Blob) (*Batch, error) {
+func (l *Log) Begin(ctx context.Context, hub purge.Hub, by string, blobs []Proved) (*Batch, error) {
 	if len(blobs) == 0 {
 		return &Batch{}, nil
 	}
 	// A page that is named by a wrong clock would not be found under its time.
 	// The first write corrects the clock, so a second is enough.
 	for range 2 {
-		now := time.Now()
-		named := now.Add(time.Duration(l.clockOffset.Load()))
-		batch := &Batch{log: l, hub: hub, by: by, blobs: slices.Clone(blobs), name: pageName(named, hub), done: make(chan struct{})}
+		named := l.store.EstimateNow()
+		batch := &Batch{log: l, hub: hub, by: by, blobs: slices.Clone(blobs), name: pageName(named, hub, l.keepDays), done: make(chan struct{})}
 		if err := batch.create(ctx); err != nil {
 			return nil, err
 		}
 		if batch.stamp.Written.Sub(named).Abs() < maxNameSkew {
 			return batch, nil
 		}
-		l.clockOffset.Store(int64(batch.stamp.Written.Sub(now)))
-		batch.Confirm(slices.Repeat([]Fate{{Outcome: NotDeleted}}, len(blobs)))
+		batch.Confirm(slices.Repeat([]Outcome{NotDeleted}, len(blobs)))
 	}
 	return nil, &fault.Error{Service: "host storage", Cause: fault.BadReply, Code: "UnsteadyClock"}
 }
-
-// Begun is the time under which the record lists the batch. Call it before [Batch.Confirm].
-func (b *Batch) Begun() time.Time { return b.stamp.Written }
 
 func (b *Batch) create(ctx context.Context) (err error) {
 	b.stamp, err = state.SaveStamped(ctx, b.log.store, b.name, newPage(b.hub, b.by, b.blobs, nil), "")
@@ -100,17 +120,17 @@ func (b *Batch) create(ctx context.Context) (err error) {
 // Confirm records what became of the blobs, in the order given to [Log.Begin].
 // It returns at once. If the write fails for good, the blobs stay unconfirmed.
 // Only the first call counts, and a nil Batch takes it too.
-func (b *Batch) Confirm(fates []Fate) {
+func (b *Batch) Confirm(outcomes []Outcome) {
 	if b == nil || len(b.blobs) == 0 {
 		return
 	}
 	b.confirm.Do(func() {
-		if !b.log.admit(b) {
+		confirmed := newPage(b.hub, b.by, b.blobs, outcomes)
+		confirmed.Begun = b.stamp.Written
+		if !b.log.admit(b, confirmed) {
 			b.log.finish(b, &fault.Error{Service: "host storage", Cause: fault.Timeout, Code: "TooManyPending"})
 			return
 		}
-		confirmed := newPage(b.hub, b.by, b.blobs, fates)
-		confirmed.Begun = b.stamp.Written
 		go func() { b.log.finish(b, fault.Guard(func() error { return b.replace(confirmed) })) }()
 	})
 }
@@ -127,9 +147,12 @@ func (b *Batch) replace(confirmed page) error {
 	return err
 }
 
-func (l *Log) admit(b *Batch) bool {
+func (l *Log) admit(b *Batch, confirmed page) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if len(confirmed.Containers) > 0 {
+		l.written = l.written.Join(Span{Since: confirmed.Begun, Until: confirmed.Begun})
+	}
 	if len(l.pending) >= maxPending {
 		return false
 	}

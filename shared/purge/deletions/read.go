@@ -6,13 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"sexton/shared/fault"
 	"sexton/shared/internal/retry"
 	"sexton/shared/purge"
 	"sexton/shared/state"
 )
-
-var readRetries = retry.Policy{FirstPause: 200 * time.Millisecond, LongestPause: 2 * time.Second, MaxTries: 4}
 
 // Entry is one line of the record. A blob can have several, as when a batch is repeated after a crash.
 type Entry struct {
@@ -23,30 +20,29 @@ type Entry struct {
 	Blob
 	// Confirmed says that storage accepted the delete. Without it, the blob may or may not have gone.
 	Confirmed bool `json:"confirmed"`
-	// ETag and Bytes are known if a delete was sent and its batch came to an end.
+	// ETag and Bytes are missing only where a batch of release 8fb9796 was killed.
 	ETag      string `json:"etag,omitempty"`
 	Bytes     int64  `json:"bytes"`
 	VersionID string `json:"version_id,omitempty"`
-	// Until is the last time at which this delete can have taken effect.
-	Until time.Time `json:"-"`
+	// ConfirmedAt is a time by which a confirmed delete had taken effect.
+	ConfirmedAt time.Time `json:"-"`
 }
 
 // Filter selects entries. Its zero value selects all.
 type Filter struct {
 	// Since and Until both belong to the range, which is in whole seconds.
 	Since, Until time.Time
-	// Hubs is asked only about entries that match in all else.
-	Hubs func(purge.Hub) bool
 	// Name is text that the blob's name must hold.
 	Name string
+	// By is the function or command that deleted.
+	By string
 }
 
-// Read lists the record, oldest first. A page that is damaged, or from a later
-// release, gives an error in its place. Any other error ends the listing.
+// Read lists the record, oldest first. It goes on after a [state.BadDocument], and ends after any other error.
 func Read(ctx context.Context, store *state.Store, filter Filter) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		for loaded, err := range state.ReadEach(filter.pageNames(ctx, store), func(name string) (loadedPage, error) { return load(ctx, store, name) }) {
-			if err != nil && (!yield(Entry{}, err) || !Skipped(err)) {
+			if err != nil && (!yield(Entry{}, err) || !state.IsBad(err)) {
 				return
 			}
 			for entry := range loaded.entries {
@@ -56,11 +52,6 @@ func Read(ctx context.Context, store *state.Store, filter Filter) iter.Seq2[Entr
 			}
 		}
 	}
-}
-
-// Skipped reports whether an error of [Read] stands for one page, after which the listing goes on.
-func Skipped(err error) bool {
-	return fault.Is(err, fault.Unreadable) || fault.Is(err, state.NewerFormat)
 }
 
 // pageNames lists the pages that can hold a match.
@@ -88,7 +79,7 @@ func (f Filter) pageNames(ctx context.Context, store *state.Store) iter.Seq2[str
 
 func (f Filter) matches(entry Entry) bool {
 	return !entry.Time.Before(f.Since.Truncate(time.Second)) && (f.Until.IsZero() || !entry.Time.After(f.Until)) &&
-		strings.Contains(entry.Name, f.Name) && (f.Hubs == nil || f.Hubs(entry.Hub))
+		strings.Contains(entry.Name, f.Name) && (f.By == "" || strings.EqualFold(f.By, entry.By))
 }
 
 type loadedPage struct {
@@ -98,7 +89,7 @@ type loadedPage struct {
 
 // load gives an empty page for one that has expired since it was listed.
 func load(ctx context.Context, store *state.Store, name string) (loadedPage, error) {
-	return retry.Value(ctx, readRetries, func() (loadedPage, error) {
+	return retry.Value(ctx, state.ReadRetries, func() (loadedPage, error) {
 		read, stamp, err := state.LoadStamped[page](ctx, store, name)
 		return loadedPage{page: read, written: stamp.Written}, err
 	})
@@ -113,28 +104,15 @@ func (l loadedPage) entries(yield func(Entry) bool) {
 		for _, line := range part.Blobs {
 			entry := Entry{
 				Time: begun, Hub: l.page.Hub, By: l.page.By, Blob: Blob{Account: part.Account, Container: part.Container, Name: line.Name},
-				Confirmed: line.Confirmed, ETag: line.ETag, Bytes: line.Bytes, VersionID: line.VersionID, Until: begun.Add(Window),
+				Confirmed: line.Confirmed, ETag: line.ETag, Bytes: line.Bytes, VersionID: line.VersionID,
 			}
 			// A confirmed delete was answered before the second write.
 			if line.Confirmed {
-				entry.Until = l.written
+				entry.ConfirmedAt = l.written
 			}
 			if !yield(entry) {
 				return
 			}
 		}
 	}
-}
-
-// Recorded returns every blob on record, and whether its delete is confirmed.
-// It holds them all in memory, and fails on any page that it cannot read.
-func Recorded(ctx context.Context, store *state.Store) (map[Blob]bool, error) {
-	confirmed := map[Blob]bool{}
-	for entry, err := range Read(ctx, store, Filter{}) {
-		if err != nil {
-			return nil, err
-		}
-		confirmed[entry.Blob] = confirmed[entry.Blob] || entry.Confirmed
-	}
-	return confirmed, nil
 }

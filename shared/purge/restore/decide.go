@@ -11,8 +11,12 @@ import (
 	"sexton/shared/purge/deletions"
 )
 
-// clockSlack allows for times in whole seconds, from the clocks of two accounts.
-const clockSlack = 2 * time.Second
+const (
+	// clockSlack allows for times in whole seconds, from the clocks of two accounts.
+	clockSlack = 2 * time.Second
+	// slowestDelete is how long after its batch began a delete can take effect. Storage gives a request 30 seconds.
+	slowestDelete = 45 * time.Second
+)
 
 // Verdict is what became of a recorded blob.
 type Verdict string
@@ -26,12 +30,12 @@ const (
 	Failed  Verdict = "failed"
 	// Superseded means that the name was written or deleted again after Sexton's delete.
 	Superseded Verdict = "superseded"
-	// Unproven means that a copy is kept, but nothing shows who deleted the blob.
+	// Unproven means that the line has no ETag, and today's settings do not prove the copy ours.
 	Unproven Verdict = "unproven"
 	// PastSaving means that storage keeps no copy.
 	PastSaving Verdict = "past_saving"
 	OutOfScope Verdict = "out_of_scope"
-	// NotOurs means that the line is unconfirmed, and Sexton did not delete this copy.
+	// NotOurs means that the line has no ETag, and Sexton cannot have deleted the copy.
 	NotOurs Verdict = "not_ours"
 )
 
@@ -50,27 +54,42 @@ func decide(entry deletions.Entry, copies []payload.Copy) (Verdict, payload.Copy
 		return Present, payload.Copy{}
 	}
 	last := slices.MaxFunc(copies, byAge)
-	isVersion, etagKnown := last.VersionID != "", entry.ETag != ""
-	// A version has no time of deletion: its own soft delete is a later event.
-	inBatch := isVersion || (!last.DeletedAt.Before(entry.Time.Add(-clockSlack)) && !last.DeletedAt.After(entry.Until.Add(clockSlack)))
 	switch {
-	case entry.Confirmed && inBatch && isRecorded(entry, last):
-		return Restored, last
-	case entry.Confirmed && isVersion && last.VersionID < entry.VersionID:
+	case entry.ETag == "":
+		return decideWithoutETag(entry, last), last
+	case last.VersionID != "" && last.VersionID < entry.VersionID:
 		return PastSaving, last
-	case entry.Confirmed:
+	case !isRecorded(entry, last):
 		return Superseded, last
-	case !isVersion && last.DeletedAt.IsZero():
-		return Unproven, last
-	case last.OtherOwner, !inBatch, etagKnown && !isRecorded(entry, last), last.Modified.After(entry.Until.Add(clockSlack)):
-		return NotOurs, last
-	// The settings may have changed since, so they can prove a copy ours but never foreign.
-	// An ETag is on record only for a blob that was proved ours at the time.
-	case isVersion, !last.Ours && !etagKnown:
-		return Unproven, last
+	// Storage had confirmed the delete by then, so the blob came back and went again.
+	case entry.Confirmed && deletedAt(last).After(entry.ConfirmedAt.Add(clockSlack)):
+		return Superseded, last
 	default:
 		return Restored, last
 	}
+}
+
+// decideWithoutETag is for a killed batch of release 8fb9796, which recorded the
+// names of its blobs before it had checked them.
+func decideWithoutETag(entry deletions.Entry, kept payload.Copy) Verdict {
+	latest, went := entry.Time.Add(slowestDelete), deletedAt(kept)
+	switch {
+	case kept.OtherOwner, kept.Modified.After(latest), went.After(latest), !went.IsZero() && went.Before(entry.Time.Add(-clockSlack)):
+		return NotOurs
+	// The settings may have changed since, so they can prove a copy ours but never foreign.
+	case !kept.Ours:
+		return Unproven
+	default:
+		return Restored
+	}
+}
+
+// deletedAt is zero for a version, whose own soft delete is a later event than the blob's.
+func deletedAt(kept payload.Copy) time.Time {
+	if kept.VersionID != "" {
+		return time.Time{}
+	}
+	return kept.DeletedAt
 }
 
 // byAge orders copies by their write. Version ids sort by time, and are finer.
@@ -86,7 +105,7 @@ func isRecorded(entry deletions.Entry, kept payload.Copy) bool {
 	if entry.VersionID != "" && kept.VersionID != "" {
 		return entry.VersionID == kept.VersionID
 	}
-	if entry.ETag != "" && strings.Trim(entry.ETag, `"`) == strings.Trim(kept.ETag, `"`) {
+	if strings.Trim(entry.ETag, `"`) == strings.Trim(kept.ETag, `"`) {
 		return true
 	}
 	// Azure does not promise that a delete keeps the ETag. The last write before the batch is the same blob.

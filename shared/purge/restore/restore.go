@@ -12,10 +12,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"sexton/shared/fault"
+	"sexton/shared/internal/recent"
 	"sexton/shared/internal/retry"
 	"sexton/shared/payload"
 	"sexton/shared/purge"
 	"sexton/shared/purge/deletions"
+	"sexton/shared/state"
 )
 
 const (
@@ -27,14 +29,14 @@ const (
 	maxFailuresInARow = timeoutWeight * blobsAtOnce
 	// timeoutWeight is how many failures a timeout counts as.
 	timeoutWeight = 4
-	// remembered bounds the memory of a run. Beyond it, a blob counts once for each of its lines.
-	remembered = 2_000_000
 )
 
 var blobRetries = retry.Policy{FirstPause: 250 * time.Millisecond, LongestPause: 4 * time.Second, MaxTries: 4}
 
 // Storage is one hub's payload accounts.
 type Storage interface {
+	// Pace waits until the hub's rate allows that many blobs.
+	Pace(ctx context.Context, blobs int) error
 	Copies(context.Context, payload.Address) ([]payload.Copy, error)
 	Restore(context.Context, payload.Address, payload.Copy) error
 }
@@ -43,8 +45,8 @@ type Storage interface {
 type Tally struct {
 	Blobs         map[Verdict]int64 `json:"blobs"`
 	BytesRestored int64             `json:"bytes_restored"`
-	// UnreadablePages of the record may name more blobs.
-	UnreadablePages int64 `json:"unreadable_pages"`
+	// Skipped pages of the record may name more blobs.
+	state.Skipped
 	// Failure is why the last failed blob failed.
 	Failure *fault.Error `json:"failure,omitempty"`
 }
@@ -59,26 +61,27 @@ func (t Tally) Missing() (blobs int64) {
 	return blobs
 }
 
-// Run is one restore. It can be repeated, since a restored blob is then present.
+// Run is one restore. Another can follow or run beside it, since a restored blob is then present.
 type Run struct {
-	// Hubs gives each hub's storage by its ID. Another hub's entries are out of scope.
-	Hubs   map[string]Storage
-	DryRun bool
+	// StorageOf returns nil for an entry that is out of every hub's scope.
+	StorageOf func(deletions.Entry) Storage
+	DryRun    bool
 	// Observe, if set, sees the verdict of each line. Calls do not overlap.
 	Observe func(deletions.Entry, Verdict)
 
 	mu    sync.Mutex
 	tally Tally
 	seed  maphash.Seed
-	// ranks holds each blob's place in Verdicts so far, by a hash of its address.
-	ranks    map[uint64]uint8
-	failures map[string]int
+	// ranks holds each blob's place in Verdicts so far, by a hash of its address. A
+	// blob whose lines lie far apart in the record counts once for each.
+	ranks    recent.Map[uint64, uint8]
+	failures map[Storage]int
 }
 
 // Restore works through the entries. After a cancellation it finishes the blobs under way.
 func (r *Run) Restore(ctx context.Context, entries iter.Seq2[deletions.Entry, error]) (Tally, error) {
 	r.mu.Lock()
-	r.seed, r.ranks, r.failures, r.tally = maphash.MakeSeed(), map[uint64]uint8{}, map[string]int{}, Tally{Blobs: map[Verdict]int64{}}
+	r.seed, r.failures, r.tally = maphash.MakeSeed(), map[Storage]int{}, Tally{Blobs: map[Verdict]int64{}}
 	for _, verdict := range Verdicts {
 		r.tally.Blobs[verdict] = 0
 	}
@@ -87,19 +90,23 @@ func (r *Run) Restore(ctx context.Context, entries iter.Seq2[deletions.Entry, er
 	group.SetLimit(blobsAtOnce)
 	var failure error
 	for entry, err := range entries {
-		if deletions.Skipped(err) {
-			r.countUnreadable()
+		if r.skip(err) {
 			continue
-		}
-		if err == nil && ctx.Err() != nil {
-			err = fault.Of(ctx.Err())
 		}
 		if failure = err; failure != nil {
 			break
 		}
+		storage := r.StorageOf(entry)
+		if storage == nil {
+			r.count(entry, OutOfScope, 0)
+			continue
+		}
+		if failure = storage.Pace(ctx, 1); failure != nil {
+			break
+		}
 		group.Go(func() error {
 			return fault.Guard(func() error {
-				r.handle(context.WithoutCancel(ctx), entry)
+				r.handle(context.WithoutCancel(ctx), storage, entry)
 				return nil
 			})
 		})
@@ -119,14 +126,9 @@ func (r *Run) Progress() Tally {
 	return tally
 }
 
-func (r *Run) handle(ctx context.Context, entry deletions.Entry) {
-	storage := r.Hubs[entry.Hub.ID]
-	if storage == nil {
-		r.count(entry, OutOfScope, 0, nil)
-		return
-	}
-	if r.givenUp(entry.Hub.ID) {
-		r.count(entry, Failed, 0, nil)
+func (r *Run) handle(ctx context.Context, storage Storage, entry deletions.Entry) {
+	if r.givenUp(storage) {
+		r.count(entry, Failed, 0)
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, blobDeadline)
@@ -141,54 +143,59 @@ func (r *Run) handle(ctx context.Context, entry deletions.Entry) {
 	}
 	switch {
 	case fault.Is(err, purge.OutOfScope):
-		r.count(entry, OutOfScope, 0, nil)
+		verdict = OutOfScope
 	case fault.Is(err, fault.Changed):
-		r.count(entry, Present, 0, nil)
+		verdict = Present
 	case err != nil:
-		r.count(entry, Failed, 0, fault.Of(err))
+		verdict = Failed
+		r.noteFailure(storage, fault.Of(err))
 	default:
-		r.count(entry, verdict, kept.Bytes, nil)
+		r.noteFailure(storage, nil)
+	}
+	r.count(entry, verdict, kept.Bytes)
+}
+
+func (r *Run) givenUp(storage Storage) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.failures[storage] >= maxFailuresInARow
+}
+
+// noteFailure counts the failures in a row. Nil ends the row.
+func (r *Run) noteFailure(storage Storage, failure *fault.Error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if failure == nil {
+		r.failures[storage] = 0
+		return
+	}
+	r.tally.Failure = failure
+	if r.failures[storage]++; failure.Cause == fault.Timeout {
+		r.failures[storage] += timeoutWeight - 1
 	}
 }
 
-func (r *Run) givenUp(hub string) bool {
+func (r *Run) skip(err error) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.failures[hub] >= maxFailuresInARow
+	return r.tally.Skip(err)
 }
 
-func (r *Run) countUnreadable() {
+func (r *Run) count(entry deletions.Entry, verdict Verdict, bytes int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.tally.UnreadablePages++
-}
-
-func (r *Run) count(entry deletions.Entry, verdict Verdict, bytes int64, failure *fault.Error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if failure != nil {
-		r.tally.Failure = failure
-		r.failures[entry.Hub.ID]++
-		if failure.Cause == fault.Timeout {
-			r.failures[entry.Hub.ID] += timeoutWeight - 1
-		}
-	} else if verdict != Failed && verdict != OutOfScope {
-		r.failures[entry.Hub.ID] = 0
-	}
 	if r.Observe != nil {
 		r.Observe(entry, verdict)
 	}
 	key, rank := maphash.Comparable(r.seed, entry.Blob), uint8(slices.Index(Verdicts, verdict))
-	earlier, seen := r.ranks[key]
+	earlier, seen := r.ranks.Get(key)
 	if seen && earlier <= rank {
 		return
 	}
 	if seen {
 		r.tally.Blobs[Verdicts[earlier]]--
 	}
-	if seen || len(r.ranks) < remembered {
-		r.ranks[key] = rank
-	}
+	r.ranks.Set(key, rank)
 	r.tally.Blobs[verdict]++
 	if verdict == Restored {
 		r.tally.BytesRestored += bytes

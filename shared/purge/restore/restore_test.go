@@ -16,6 +16,7 @@ import (
 	"sexton/shared/payload"
 	"sexton/shared/purge"
 	"sexton/shared/purge/deletions"
+	"sexton/shared/state"
 )
 
 var (
@@ -23,9 +24,9 @@ var (
 	earlier = noon.Add(-time.Hour)
 	later   = noon.Add(time.Hour)
 
-	crashed    = deletions.Entry{Time: noon, Until: noon.Add(deletions.Window)}
-	answerLost = deletions.Entry{Time: noon, Until: noon.Add(deletions.Window), ETag: `"0x1"`, Bytes: 5}
-	confirmed  = deletions.Entry{Time: noon, Until: noon.Add(time.Second), ETag: `"0x1"`, Bytes: 5, Confirmed: true}
+	crashed    = deletions.Entry{Time: noon}
+	answerLost = deletions.Entry{Time: noon, ETag: `"0x1"`, Bytes: 5}
+	confirmed  = deletions.Entry{Time: noon, ConfirmedAt: noon.Add(time.Second), ETag: `"0x1"`, Bytes: 5, Confirmed: true}
 
 	softDeleted = payload.Copy{SoftDeleted: true, DeletedAt: noon.Add(time.Second), ETag: "0x1", Bytes: 5, Modified: earlier, Ours: true}
 	version     = payload.Copy{VersionID: "2", ETag: "0x1", Bytes: 5, Modified: earlier, Ours: true}
@@ -38,7 +39,7 @@ func with[T any](value T, change func(*T)) T {
 
 func TestOnlyWhatSextonDeletedIsRestored(t *testing.T) {
 	type copies = []payload.Copy
-	deletedAt := func(at time.Time) copies {
+	goneAt := func(at time.Time) copies {
 		return copies{with(softDeleted, func(c *payload.Copy) { c.DeletedAt = at })}
 	}
 	unmarked := copies{with(softDeleted, func(c *payload.Copy) { c.Ours = false })}
@@ -57,24 +58,25 @@ func TestOnlyWhatSextonDeletedIsRestored(t *testing.T) {
 		"the delete changed the ETag":    {confirmed, copies{with(softDeleted, func(c *payload.Copy) { c.ETag = "0x9" })}, Restored},
 		"nothing kept":                   {confirmed, nil, PastSaving},
 		"written again":                  {confirmed, copies{version, {Live: true}}, Present},
-		"restored, and deleted by hand":  {confirmed, deletedAt(noon.Add(10 * time.Second)), Superseded},
+		"restored, and deleted by hand":  {confirmed, goneAt(noon.Add(10 * time.Second)), Superseded},
 		"written and deleted at once":    {confirmed, rewritten, Superseded},
 		"the last version":               {withID, copies{version, older}, Restored},
 		"a version without a known id":   {confirmed, copies{older, version}, Restored},
 		"a soft-deleted version":         {withID, copies{with(version, func(c *payload.Copy) { c.SoftDeleted, c.DeletedAt = true, later })}, Restored},
 		"a newer version":                {withID, copies{version, newer}, Superseded},
 		"only an older version":          {withID, copies{older}, PastSaving},
-		"crash, deleted in the batch":    {crashed, deletedAt(noon.Add(deletions.Window)), Restored},
-		"crash, deleted before":          {crashed, deletedAt(noon.Add(-5 * time.Second)), NotOurs},
-		"crash, deleted after":           {crashed, deletedAt(noon.Add(deletions.Window + 5*time.Second)), NotOurs},
-		"crash, no time of deletion":     {crashed, deletedAt(time.Time{}), Unproven},
+		"crash, deleted in the batch":    {crashed, goneAt(noon.Add(slowestDelete)), Restored},
+		"crash, deleted before":          {crashed, goneAt(noon.Add(-5 * time.Second)), NotOurs},
+		"crash, deleted after":           {crashed, goneAt(noon.Add(slowestDelete + 5*time.Second)), NotOurs},
+		"crash, no time of deletion":     {crashed, goneAt(time.Time{}), Restored},
 		"crash, another's blob":          {crashed, foreign, NotOurs},
 		"crash, other settings":          {crashed, unmarked, Unproven},
 		"answer lost, other settings":    {answerLost, unmarked, Restored},
-		"crash, a version":               {crashed, copies{version}, Unproven},
+		"crash, a version":               {crashed, copies{version}, Restored},
 		"crash, a version written later": {crashed, copies{newer}, NotOurs},
-		"answer lost, that version":      {answerLost, copies{version}, Unproven},
-		"answer lost, another blob":      {answerLost, rewritten, NotOurs},
+		"answer lost, that version":      {answerLost, copies{version}, Restored},
+		"answer lost, a slow delete":     {answerLost, goneAt(later), Restored},
+		"answer lost, another blob":      {answerLost, rewritten, Superseded},
 	} {
 		verdict, kept := decide(c.entry, c.copies)
 		assert.Equal(t, c.want, verdict, name)
@@ -88,6 +90,12 @@ func TestOnlyWhatSextonDeletedIsRestored(t *testing.T) {
 type account struct {
 	fail             func(name string) error
 	listed, restored atomic.Int64
+}
+
+func (*account) Pace(context.Context, int) error { return nil }
+
+func ofHubs(hubs map[string]Storage) func(deletions.Entry) Storage {
+	return func(entry deletions.Entry) Storage { return hubs[entry.Hub.ID] }
 }
 
 func (a *account) Copies(_ context.Context, at payload.Address) ([]payload.Copy, error) {
@@ -125,9 +133,9 @@ func record(entries []deletions.Entry, errs ...error) iter.Seq2[deletions.Entry,
 }
 
 func TestABlobWithSeveralLinesCountsOnceAndADryRunRestoresNothing(t *testing.T) {
-	stale := with(crashed, func(e *deletions.Entry) { e.Time, e.Until = earlier, earlier })
+	stale := with(crashed, func(e *deletions.Entry) { e.Time = earlier })
 	storage := &account{}
-	run := Run{Hubs: map[string]Storage{"h": storage}, DryRun: true}
+	run := Run{StorageOf: ofHubs(map[string]Storage{"h": storage}), DryRun: true}
 	tally, err := run.Restore(t.Context(), record([]deletions.Entry{
 		line(stale, "h", "a"), line(confirmed, "h", "a"), line(crashed, "h", "a"), line(stale, "h", "a"), line(confirmed, "unknown", "b"),
 	}))
@@ -153,7 +161,7 @@ func TestAFailingBlobOrHubCostsOnlyItself(t *testing.T) {
 		for i := range blobs {
 			entries = append(entries, line(confirmed, "denied", fmt.Sprint(i)), line(confirmed, "healthy", fmt.Sprint(i)))
 		}
-		run := Run{Hubs: map[string]Storage{"denied": denied, "healthy": healthy}}
+		run := Run{StorageOf: ofHubs(map[string]Storage{"denied": denied, "healthy": healthy})}
 		tally, err := run.Restore(t.Context(), record(entries))
 		require.NoError(t, err)
 		assert.EqualValues(t, blobs-1, tally.Blobs[Restored])
@@ -165,9 +173,9 @@ func TestAFailingBlobOrHubCostsOnlyItself(t *testing.T) {
 }
 
 func TestARecordThatCannotBeReadWholeIsTold(t *testing.T) {
-	run := Run{Hubs: map[string]Storage{"h": &account{}}}
-	tally, err := run.Restore(t.Context(), record([]deletions.Entry{line(confirmed, "h", "a")}, &fault.Error{Cause: fault.Unreadable}, &fault.Error{Cause: fault.Denied}))
+	run := Run{StorageOf: ofHubs(map[string]Storage{"h": &account{}})}
+	tally, err := run.Restore(t.Context(), record([]deletions.Entry{line(confirmed, "h", "a")}, &state.BadDocument{Cause: fault.Unreadable}, &fault.Error{Cause: fault.Denied}))
 	assert.Equal(t, fault.Denied, fault.Of(err).Cause)
-	assert.EqualValues(t, 1, tally.UnreadablePages)
+	assert.EqualValues(t, 1, tally.Pages)
 	assert.EqualValues(t, 1, tally.Blobs[Restored])
 }

@@ -12,7 +12,7 @@ import (
 	"sexton/shared/purge"
 	"sexton/shared/scheduler"
 	"sexton/shared/state"
-	"sexton/shared/storage"
+	"sexton/shared/status"
 )
 
 const (
@@ -21,6 +21,7 @@ const (
 	contractCheck    doctor.Check = "purge.contract"
 	optInCheck       doctor.Check = "purge.opt_in"
 	hostStorageCheck doctor.Check = "purge.host_storage"
+	sentBackCheck    doctor.Check = "purge.sent_back"
 
 	blobRole     = "Storage Blob Data Contributor"
 	partDeadline = 20 * time.Second
@@ -38,10 +39,10 @@ func (s *Session) Check(ctx context.Context) []doctor.Finding {
 	for _, hub := range hubs {
 		configs = append(configs, hub.Config)
 	}
-	findings := append(settingsCheck.Settings(s.config.err(configs)), s.unusedStatement()...)
+	findings := append(settingsCheck.Settings(s.config.err(configs)), s.Warnings()...)
 	byHub, errs := eachHub(hubs, func(hub *Hub) ([]doctor.Finding, error) {
 		reached, due := hub.checkScheduler(ctx)
-		return append(reached, hub.checkPayloads(ctx, due)...), nil
+		return slices.Concat(reached, hub.checkPayloads(ctx, due), hub.checkDocuments(ctx)), nil
 	})
 	for i, hub := range hubs {
 		if errs[i] != nil {
@@ -54,20 +55,11 @@ func (s *Session) Check(ctx context.Context) []doctor.Finding {
 			findings = append(findings, finding)
 		}
 	}
-	return slices.Concat(findings, s.checkQueues(ctx, configs), []doctor.Finding{s.checkHostStorage(ctx)})
+	return append(findings, s.checkQueues(ctx, configs)...)
 }
 
-// Warnings finds the settings that are valid, but make the purge give up more than the operator may think.
-func (s *Session) Warnings() (warnings []doctor.Finding) {
-	if !s.config.hasHost {
-		warnings = append(warnings, noHostStorage)
-	}
-	return append(warnings, s.unusedStatement()...)
-}
-
-var noHostStorage = hostStorageCheck.Warn("no record is kept of unmarked and quarantined blobs, and no status", "set "+storage.HostAccountSetting)
-
-func (s *Session) unusedStatement() []doctor.Finding {
+// Warnings finds the settings that are valid, but have no effect.
+func (s *Session) Warnings() []doctor.Finding {
 	if !s.config.statesDelete || s.hubs[0].Config.prefix == "" {
 		return nil
 	}
@@ -119,26 +111,36 @@ func (h *Hub) checkScheduler(ctx context.Context) ([]doctor.Finding, []purge.Tom
 	return append([]doctor.Finding{reached}, notAsked...), nil
 }
 
-func (s *Session) checkHostStorage(ctx context.Context) doctor.Finding {
-	switch {
-	case !s.config.hasHost:
-		return noHostStorage
-	case s.config.Host.Err != nil:
-		return hostStorageCheck.Unknown(badSettings)
+// checkDocuments reads the hub's status, which remembers what the scheduler's backoff hides.
+func (h *Hub) checkDocuments(ctx context.Context) []doctor.Finding {
+	if h.Config.Documents.Err != nil || h.ID() == "" {
+		return []doctor.Finding{hostStorageCheck.Unknown(badSettings)}
 	}
-	_, err := s.Status(ctx)
+	place := h.Config.Documents.Value
+	sentBack, err := h.sentBack(ctx)
 	switch {
-	case fault.Is(err, fault.Settings):
-		return hostStorageCheck.Unknown(badSettings)
-	case err == nil:
-		return hostStorageCheck.Pass("it can be read; the right to write is not checked")
 	case fault.Is(err, state.NewerFormat):
-		return hostStorageCheck.Warn("a later release wrote the status", "update this copy of sexton")
+		return []doctor.Finding{hostStorageCheck.Warn("a later release wrote the status", "update this copy of sexton")}
 	case fault.Is(err, fault.Unreadable):
-		return hostStorageCheck.Warn("the status is damaged", "the next run replaces it, and its totals start again")
-	default:
-		return hostStorageCheck.FailedCall(err, storage.HostAccountSetting, blobRole)
+		return []doctor.Finding{hostStorageCheck.Warn("the status is damaged", "the next run replaces it, and its totals start again")}
+	case err != nil:
+		return []doctor.Finding{hostStorageCheck.FailedCall(err, place.Setting, blobRole+" on the container "+state.Container)}
 	}
+	findings := []doctor.Finding{hostStorageCheck.Pass(fmt.Sprintf(
+		"Sexton's documents go to the container %s at %s, which can be read; the right to write is not checked", state.Container, place.Account.Endpoint.Host))}
+	if sentBack != nil {
+		findings = append(findings, sentBackCheck.Fail(DescribeSentBack(*sentBack), "correct the cause; this clears once blobs are deleted again, or the settings change to cure it"))
+	}
+	return findings
+}
+
+// DescribeSentBack says what is pending although the scheduler does not show it.
+func DescribeSentBack(sentBack status.SentBack) string {
+	text := fmt.Sprintf("tombstones were sent back as %s at %s, and the scheduler hides them until its backoff ends", sentBack.Cause, sentBack.At.Format(time.RFC3339))
+	if sentBack.Container != "" {
+		text += "; their tokens point to " + sentBack.Container + ", which the PAYLOAD_ settings do not cover"
+	}
+	return text
 }
 
 // flag is what a command needs to pick this hub.

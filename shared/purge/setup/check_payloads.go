@@ -52,7 +52,7 @@ func (h *Hub) judgeAccount(host string, probe payload.Probe) []doctor.Finding {
 	} else if probe.ListErr != nil {
 		container = containerCheck.FailedCall(probe.ListErr, h.accountSetting(), blobRole)
 	}
-	return append([]doctor.Finding{container}, judgeProtection(host, probe.Protection())...)
+	return append([]doctor.Finding{container}, h.judgeProtection(host, probe.Protection())...)
 }
 
 func (h *Hub) judgeTombstones(batch purge.Batch) []doctor.Finding {
@@ -70,7 +70,15 @@ func (h *Hub) judgeTombstones(batch purge.Batch) []doctor.Finding {
 	}
 	scope := scopeCheck.Pass("no due token is out of scope")
 	if outside := tally.Causes[purge.OutOfScope]; outside > 0 {
-		scope = scopeCheck.Warn(share(outside)+" name another account or container", lookCloser+"; correct "+h.Config.Setting(payload.ContainerSetting)+
+		first := slices.IndexFunc(batch.Outcomes, func(o purge.Outcome) bool { return o.Reason.Cause == purge.OutOfScope })
+		verdict, detail := scopeCheck.Warn, share(outside)+" name another account or container"
+		if outside == int64(len(batch.Outcomes)) {
+			verdict = scopeCheck.Fail
+		}
+		if container := payload.ContainerOf(batch.Tombstones[first].Token); container != "" {
+			detail += ", such as " + container
+		}
+		scope = verdict(detail, lookCloser+"; correct "+h.Config.Setting(payload.ContainerSetting)+
 			" or the payload account, or widen the scope with "+h.Config.Setting(payload.AllContainersSetting)+" or "+h.Config.Setting(payload.AdditionalAccountsSetting))
 	}
 	marked := tally.Causes[purge.BlobDeleted] + tally.Causes[purge.Leased] + tally.Causes[purge.Immutable]
@@ -78,8 +86,8 @@ func (h *Hub) judgeTombstones(batch purge.Batch) []doctor.Finding {
 	seeWriters := "set " + h.Config.Setting(payload.ExtraMarkersSetting) + " or " + h.Config.Setting(payload.UnmarkedSetting) + " as " + string(writersCheck) +
 		" advises; `sexton leftovers purge` deletes what was left before"
 	switch {
-	case tally.Causes[purge.Unmarked] > tally.OtherOwner:
-		marker = markerCheck.Warn(share(tally.Causes[purge.Unmarked]-tally.OtherOwner)+" name a blob without the marker, which will stay while its tombstone goes", seeWriters)
+	case tally.Causes[purge.Unmarked] > 0:
+		marker = markerCheck.Warn(share(tally.Causes[purge.Unmarked])+" name a blob without the marker, which will stay while its tombstone goes", seeWriters)
 	case tally.Causes[purge.UnmarkedKept] > 0:
 		marker = markerCheck.Warn(share(tally.Causes[purge.UnmarkedKept])+" name a blob without the marker, and will be served again and again", seeWriters)
 	case tally.OtherOwner > 0:

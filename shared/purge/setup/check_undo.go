@@ -5,6 +5,8 @@ import (
 
 	"sexton/shared/doctor"
 	"sexton/shared/payload"
+	"sexton/shared/purge"
+	"sexton/shared/purge/deletions"
 )
 
 const (
@@ -13,8 +15,8 @@ const (
 	undoCheck       doctor.Check = "purge.undo"
 )
 
-// judgeProtection says what the account at host keeps of a deleted blob.
-func judgeProtection(host string, protection payload.Protection) []doctor.Finding {
+// judgeProtection says what the account at host keeps of a deleted blob, and whether a delete can be undone.
+func (h *Hub) judgeProtection(host string, protection payload.Protection) []doctor.Finding {
 	softDelete := softDeleteCheck.Pass("soft delete is off at " + host)
 	undo := undoCheck.Warn(host+" has no soft delete, and no sampled blob has a version, so a wrong delete cannot be undone",
 		"turn on soft delete for blobs under the account's Data protection")
@@ -32,6 +34,13 @@ func judgeProtection(host string, protection payload.Protection) []doctor.Findin
 		versioning = versioningCheck.Warn(host+" keeps versions, so a delete frees nothing",
 			"add a lifecycle rule that deletes previous versions in the payload container; it counts their age from their writing, not from the delete")
 		undo = undoCheck.Pass("versioning lets `sexton restore` undo the deletes that are on record, while their versions are kept")
+	}
+	switch keepDays := h.session.config.KeepDays.Value; {
+	case !h.Config.Timing.Value.RecordDeletes:
+		undo = undoCheck.Warn("the record of deletes is off, so `sexton restore` can undo nothing", "unset "+purge.RecordDeletesSetting)
+	case protection.SoftDeleteDays > keepDays:
+		undo = undoCheck.Warn(fmt.Sprintf("the record of deletes ends after %d days, before soft delete does", keepDays),
+			fmt.Sprintf("set %s to %d", deletions.KeepDaysSetting, protection.SoftDeleteDays))
 	}
 	return []doctor.Finding{softDelete, versioning, undo}
 }

@@ -13,8 +13,8 @@ import (
 	"sexton/shared/config"
 	"sexton/shared/payload"
 	"sexton/shared/purge"
+	"sexton/shared/purge/deletions"
 	"sexton/shared/scheduler"
-	"sexton/shared/storage"
 )
 
 // Name is the job's name.
@@ -31,7 +31,7 @@ var hubSettings = slices.Concat(scheduler.SettingNames, payload.SettingNames, pu
 
 // Settings names every setting that only this job reads. A * stands for a hub's name.
 var Settings = func() []string {
-	names := slices.Concat(hubSettings, bus.SettingNames, []string{scheduleSetting})
+	names := slices.Concat(hubSettings, bus.SettingNames, []string{scheduleSetting, deletions.KeepDaysSetting})
 	for _, name := range hubSettings {
 		names = append(names, hubPrefix("*")+name)
 	}
@@ -42,15 +42,16 @@ var Settings = func() []string {
 type Config struct {
 	// Hubs is never empty: without HUBS__ settings it is the hub of the plain ones.
 	Hubs []HubConfig
-	// Host has an error if it is not set, which a drain can do without.
-	Host    config.Part[storage.Account]
-	hasHost bool
+	// KeepDays is how long the record of deletes is kept.
+	KeepDays config.Part[int]
 	// Only names the one hub that the session's commands work on. Empty is all.
 	Only string
 	// MaxDeletes ends [Session.RunOnce] after that many blobs. Zero is no limit.
 	MaxDeletes int
 	// MaxOutage is how long [Session.RunOnce] waits for a service that is busy or down.
 	MaxOutage time.Duration
+	// Notify, if set, is told when a command makes Sexton's container.
+	Notify func(notice string)
 
 	// shared has the rates that hold for all hubs in sum.
 	shared purge.Settings
@@ -81,13 +82,12 @@ func Read(settings config.Settings) (*Config, error) {
 		shared:       purge.ReadSettings(r),
 		statesDelete: payload.ReadUnmarkedPolicy(r) == payload.DeleteUnmarked,
 		MaxOutage:    purge.DefaultMaxOutage,
-		Host:         config.ReadPart(settings, storage.RequireHostAccount),
+		KeepDays:     config.ReadPart(settings, deletions.ReadKeepDays),
 		usesQueues:   bus.HasConnection(r) || r.Has(bus.DeletesQueueSetting, bus.ResultsQueueSetting),
 		queues:       config.ReadPart(settings, bus.ReadSettings),
 		schedule:     config.ReadPart(settings, readSchedule),
 		hasSchedule:  r.Has(scheduleSetting),
 	}
-	_, c.hasHost = storage.ReadHostAccount(r)
 	return c, c.err(c.Hubs)
 }
 
@@ -114,10 +114,11 @@ func (s *Session) Picked() ([]*Hub, error) { return s.Select(s.config.Only) }
 func (s *Session) HasSchedule() (bool, error) { return s.config.hasSchedule, s.config.schedule.Err }
 
 func (c *Config) pipelineErr(hub HubConfig) error {
-	if c.hasHost || hub.Timing.Value.RecordDeletes {
-		return config.Join(hub.Err(), c.Host.Err)
+	// Without any account, the payload account's problem says it all.
+	if hub.Documents.Value.Setting == "" {
+		return config.Join(hub.Err(), c.KeepDays.Err)
 	}
-	return hub.Err()
+	return config.Join(hub.Err(), c.KeepDays.Err, hub.Documents.Err)
 }
 
 func readSchedule(r *config.Reader) cron.Schedule {

@@ -11,6 +11,8 @@ import (
 	"sexton/shared/payload"
 	"sexton/shared/purge"
 	"sexton/shared/scheduler"
+	"sexton/shared/state"
+	"sexton/shared/storage"
 )
 
 const (
@@ -29,8 +31,53 @@ type HubConfig struct {
 	Scheduler config.Part[scheduler.Settings]
 	Payloads  config.Part[payload.Settings]
 	Timing    config.Part[purge.Settings]
+	// Documents is where the hub's records and status are written.
+	Documents config.Part[state.Place]
 	// prefix is empty for the hub of the plain settings.
 	prefix string
+	// payloadPlace is zero unless the payload account is well formed.
+	payloadPlace state.Place
+}
+
+// Places lists where the hub's documents may be: first where they are written, and then the
+// payload account, which has those of runs without AzureWebJobsStorage.
+func (h HubConfig) Places() []state.Place {
+	if h.Documents.Err != nil {
+		return nil
+	}
+	if h.payloadPlace.Setting == "" || h.payloadPlace.Account.Endpoint == h.Documents.Value.Account.Endpoint {
+		return []state.Place{h.Documents.Value}
+	}
+	return []state.Place{h.Documents.Value, h.payloadPlace}
+}
+
+// placeDocuments takes AzureWebJobsStorage from the app's settings, or else the payload account from the hub's.
+func (h *HubConfig) placeDocuments(app, own config.Settings) {
+	account := config.ReadPart(own, func(r *config.Reader) storage.Account {
+		return storage.ReadAccount(r, payload.AccountSetting, storage.Blob)
+	})
+	if account.Err == nil {
+		h.payloadPlace = state.Place{Account: account.Value, Setting: h.accountSetting(app, account.Value)}
+	}
+	h.Documents = config.ReadPart(app, func(r *config.Reader) state.Place {
+		place := state.ReadPlace(r, h.payloadPlace)
+		if place.Setting == "" {
+			r.Reject(storage.HostAccountSetting, "is not set; set it as in the Functions app, or give the payload account, which has Sexton's documents where that is not set")
+		}
+		return place
+	})
+}
+
+// accountSetting names the setting from which the hub has its payload account.
+func (h HubConfig) accountSetting(app config.Settings, account storage.Account) string {
+	name := payload.AccountSetting + "_CONNECTION_STRING"
+	if account.UsesIdentity() {
+		name = payload.AccountSetting + "_ACCOUNT_URI"
+	}
+	if app.Reader().Has(h.Setting(name)) {
+		return h.Setting(name)
+	}
+	return name
 }
 
 // Err names every problem of the hub's settings.
@@ -57,6 +104,7 @@ func readHubs(settings config.Settings) []HubConfig {
 	names := settings.Groups(hubsFamily)
 	plain := readHub(settings)
 	plain.Name = plain.Scheduler.Value.TaskHub
+	plain.placeDocuments(settings, settings)
 	if len(names) > maxHubs {
 		plain.Scheduler.Err = &config.Error{Problems: []config.Problem{{
 			Setting: hubPrefix("*"), Text: fmt.Sprintf("names more than %d hubs; split them over several apps", maxHubs),
@@ -108,6 +156,7 @@ func readNamedHub(name string, settings, defaults config.Settings) HubConfig {
 	merged := own.Over(defaults)
 	hub := readHub(merged)
 	hub.Name, hub.prefix = name, hubPrefix(name)
+	hub.placeDocuments(settings, merged)
 	for _, err := range []error{hub.Scheduler.Err, hub.Payloads.Err, hub.Timing.Err} {
 		wrong, ok := errors.AsType[*config.Error](err)
 		if !ok {

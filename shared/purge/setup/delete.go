@@ -2,8 +2,8 @@ package setup
 
 import (
 	"context"
+	"slices"
 	"sync"
-	"time"
 
 	"sexton/shared/fault"
 	"sexton/shared/payload"
@@ -11,116 +11,61 @@ import (
 	"sexton/shared/purge/deletions"
 )
 
-// confirmDeadline is how long a command waits for the record of deletes at its end.
-const confirmDeadline = 10 * time.Second
+// check is [payload.Store.Check], or one that lets fewer blobs pass.
+type check func(ctx context.Context, token string) (*payload.Owned, purge.Outcome)
 
-// veto can keep a blob that was proved ours, by giving it another outcome.
-type veto func(token string, proof payload.Proof) *purge.Outcome
-
-// deleteAll is the checked delete of a batch, on record if the settings ask for that.
-func (p *Pipeline) deleteAll(ctx context.Context, by string, tombstones []purge.Tombstone, keep veto) purge.Batch {
-	examine := func(keep veto) purge.Batch {
-		return purge.Examine(ctx, tombstones, func(ctx context.Context, token string) purge.Outcome {
-			return p.Payloads.DeleteUnless(ctx, token, func(proof payload.Proof) *purge.Outcome { return keep(token, proof) })
-		})
-	}
-	if !p.Settings.RecordDeletes {
-		return examine(keep)
-	}
-	record := p.beginRecord(ctx, by, tombstones)
-	batch := examine(func(token string, proof payload.Proof) *purge.Outcome {
-		if kept := keep(token, proof); kept != nil {
-			return kept
+// deleteAll checks a batch's blobs, records those that are ours, and deletes them.
+func (p *Pipeline) deleteAll(ctx context.Context, by string, tombstones []purge.Tombstone, check check) purge.Batch {
+	var mu sync.Mutex
+	owned := map[string]*payload.Owned{}
+	batch := purge.Examine(ctx, tombstones, func(ctx context.Context, token string) purge.Outcome {
+		blob, outcome := check(ctx, token)
+		if blob != nil {
+			mu.Lock()
+			defer mu.Unlock()
+			owned[token] = blob
 		}
-		return record.await(token, proof)
+		return outcome
 	})
-	record.confirm(batch)
+	var places []int
+	var going []purge.Tombstone
+	for i, tombstone := range tombstones {
+		if owned[tombstone.Token] != nil {
+			places, going = append(places, i), append(going, tombstone)
+		}
+	}
+	for i, outcome := range p.recordAndDelete(ctx, by, going, owned) {
+		batch.Outcomes[places[i]] = outcome
+	}
 	return batch
 }
 
-// batchRecord is one batch's page in the record of deletes.
-type batchRecord struct {
-	// lines gives each token in the scope its blob's place. Two tokens can name one blob.
-	lines map[string]int
-	// begin waits for the write that every delete must follow.
-	begin func() (*deletions.Batch, error)
-
-	mu    sync.Mutex
-	fates []deletions.Fate
-}
-
-// beginRecord starts the write, which takes no longer than the reads beside it.
-func (p *Pipeline) beginRecord(ctx context.Context, by string, tombstones []purge.Tombstone) *batchRecord {
-	r := &batchRecord{lines: map[string]int{}}
-	var blobs []deletions.Blob
-	places := map[payload.Address]int{}
-	for _, tombstone := range tombstones {
-		at, inScope := p.Payloads.Locate(tombstone.Token)
-		if !inScope {
-			continue
+// recordAndDelete sends no delete unless its blob is on record, if the settings ask for that.
+func (p *Pipeline) recordAndDelete(ctx context.Context, by string, tombstones []purge.Tombstone, owned map[string]*payload.Owned) []purge.Outcome {
+	ctx, cancel := context.WithTimeout(ctx, purge.DeleteDeadline)
+	defer cancel()
+	var page *deletions.Batch
+	if p.Settings.RecordDeletes {
+		blobs := make([]deletions.Proved, len(tombstones))
+		for i, tombstone := range tombstones {
+			blob := owned[tombstone.Token]
+			blobs[i] = deletions.Proved{Blob: deletions.Blob(blob.Address), Bytes: blob.Bytes, ETag: blob.ETag, VersionID: blob.VersionID}
 		}
-		if _, known := places[at]; !known {
-			places[at] = len(blobs)
-			blobs, r.fates = append(blobs, deletions.Blob(at)), append(r.fates, deletions.Fate{Outcome: deletions.NotDeleted})
-		}
-		r.lines[tombstone.Token] = places[at]
-	}
-	r.begin = sync.OnceValues(func() (begun *deletions.Batch, err error) {
-		ctx, cancel := context.WithTimeout(ctx, purge.JournalDeadline)
-		defer cancel()
-		err = fault.Guard(func() error {
-			log, err := p.hub.session.Deletions()
-			if err == nil {
-				begun, err = log.Begin(ctx, p.hub.Record(), by, blobs)
-			}
+		err := fault.Guard(func() (err error) {
+			page, err = p.documents.record.Begin(ctx, p.hub.Record(), by, blobs)
 			return err
 		})
-		return begun, err
-	})
-	go func() { _, _ = r.begin() }() // await and confirm get the result
-	return r
-}
-
-// await lets a delete be sent once its blob is on record.
-func (r *batchRecord) await(token string, proof payload.Proof) *purge.Outcome {
-	if _, err := r.begin(); err != nil {
-		outcome := purge.RecordFailed(err)
-		outcome.DeleteSent = true
-		return &outcome
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.fates[r.lines[token]] = deletions.Fate{Outcome: deletions.Unknown, Bytes: proof.Bytes, ETag: proof.ETag, VersionID: proof.VersionID}
-	return nil
-}
-
-// confirm leaves a blob unconfirmed after any refusal that does not show it to be
-// there: the SDK's second try may have met it, after a first that deleted.
-func (r *batchRecord) confirm(batch purge.Batch) {
-	for i, outcome := range batch.Outcomes {
-		line, onRecord := r.lines[batch.Tombstones[i].Token]
-		if !onRecord || r.fates[line].Outcome == deletions.Deleted {
-			continue
-		}
-		switch outcome.Reason.Cause {
-		case purge.BlobDeleted:
-			r.fates[line].Outcome = deletions.Deleted
-		case purge.Leased, purge.Immutable:
-			r.fates[line].Outcome = deletions.NotDeleted
+		if err != nil {
+			unrecorded := purge.RecordFailed(err)
+			unrecorded.DeleteSent = true
+			return slices.Repeat([]purge.Outcome{unrecorded}, len(tombstones))
 		}
 	}
-	if begun, err := r.begin(); err == nil {
-		begun.Confirm(r.fates)
+	deleted := purge.Examine(ctx, tombstones, func(ctx context.Context, token string) purge.Outcome { return owned[token].Delete(ctx) })
+	outcomes := make([]deletions.Outcome, len(tombstones))
+	for i, outcome := range deleted.Outcomes {
+		outcomes[i] = deletions.OutcomeOf(outcome)
 	}
-}
-
-// confirmDeletes waits for the record's last writes, even after Ctrl-C, and reports whether all were made.
-func (s *Session) confirmDeletes(ctx context.Context) bool {
-	log, err := s.Deletions()
-	if err != nil {
-		return true // without host storage there is no record
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), confirmDeadline)
-	defer cancel()
-	return log.Flush(ctx) == nil
+	page.Confirm(outcomes)
+	return deleted.Outcomes
 }

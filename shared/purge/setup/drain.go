@@ -18,13 +18,12 @@ import (
 type Result struct {
 	purge.DrainSummary
 	Seconds float64 `json:"seconds"`
-	// RecordKept says that the leftovers were recorded.
+	// RecordKept is always true: no tombstone goes unless its leftover is recorded.
 	RecordKept bool `json:"record_kept"`
-	// Unconfirmed says that the record of deletes names some blobs without their outcome.
-	Unconfirmed bool         `json:"record_unconfirmed"`
-	Error       *fault.Error `json:"error,omitempty"`
-	Run         result.Run   `json:"run"`
-	Hubs        []HubResult  `json:"hubs"`
+	Recorded
+	Error *fault.Error `json:"error,omitempty"`
+	Run   result.Run   `json:"run"`
+	Hubs  []HubResult  `json:"hubs"`
 	// StatusErr is why the status does not show this drain.
 	StatusErr error `json:"-"`
 }
@@ -34,6 +33,8 @@ type HubResult struct {
 	Hub string `json:"hub"`
 	purge.DrainSummary
 	Error *fault.Error `json:"error,omitempty"`
+	// SentBack is set while tombstones of this or an earlier run wait for a fault to be cured.
+	SentBack *status.SentBack `json:"sent_back,omitempty"`
 	// Err is Error with the text of wrong settings.
 	Err error `json:"-"`
 }
@@ -73,29 +74,32 @@ func targetOf(hubs []*Hub) string {
 	return "hubs " + strings.Join(names, ", ")
 }
 
-// RunOnce drains the hubs side by side: it runs all three stages in this process
-// until nothing is due. The error is that of the first hub that failed.
+// RunOnce drains the hubs side by side: it runs all three stages in this process until
+// nothing is due. The error is that of the first hub that failed. If no hub could
+// start, the result has no hubs.
 func (s *Session) RunOnce(ctx context.Context, log *slog.Logger) (Result, error) {
 	hubs, err := s.Selected()
-	drained := Result{Run: result.Start(Name, targetOf(hubs)), RecordKept: s.keepsRecords()}
 	if err != nil {
-		drained.Run = drained.Run.End(ctx, err, true)
-		return drained, err
+		return Result{}, err
+	}
+	drained := Result{Run: result.Start(Name, targetOf(hubs)), RecordKept: true}
+	pipelines, unusable, err := s.prepared(ctx, hubs)
+	if err != nil {
+		return Result{}, err
 	}
 	options := purge.DrainOptions{Limit: purge.NewDeleteLimit(s.config.MaxDeletes), MaxOutage: s.config.MaxOutage}
-	drains, unusable := map[*Hub]*purge.Drain{}, map[*Hub]error{}
+	drains := map[*Hub]*purge.Drain{}
 	var running []*purge.Drain
-	for _, hub := range hubs {
-		p, err := hub.Pipeline()
-		if unusable[hub] = err; err == nil {
+	for i, hub := range hubs {
+		if p := pipelines[i]; p != nil {
 			drains[hub] = purge.NewDrainWith(p.Fetcher, p.Settler(status.Drain), log.With(slog.String("hub", hub.Name())), options)
 			running = append(running, drains[hub])
 		}
 	}
 	s.draining.Store(&running)
 	summaries, errs := eachHub(hubs, func(hub *Hub) (purge.DrainSummary, error) {
-		if unusable[hub] != nil {
-			return purge.DrainSummary{Ending: purge.Failed, Tally: purge.NewTally()}, unusable[hub]
+		if drains[hub] == nil {
+			return purge.DrainSummary{Ending: purge.Failed, Tally: purge.NewTally()}, unusable[slices.Index(hubs, hub)]
 		}
 		summary, err := drains[hub].Run(ctx)
 		// A drain that was stopped before any outcome has learnt nothing, so the last state stands.
@@ -104,23 +108,32 @@ func (s *Session) RunOnce(ctx context.Context, log *slog.Logger) (Result, error)
 		}
 		return summary, err
 	})
-	drained.Unconfirmed = !s.confirmDeletes(ctx)
-	_, flushErrs := eachHub(hubs, func(hub *Hub) (struct{}, error) { return struct{}{}, hub.FlushStatus(ctx) })
+	drained.Recorded = closeRecord(ctx, pipelines, log)
+	sentBack, statusErrs := eachHub(hubs, func(hub *Hub) (*status.SentBack, error) {
+		if err := hub.FlushStatus(ctx); err != nil || drains[hub] == nil || ctx.Err() != nil {
+			return nil, err
+		}
+		return hub.sentBack(ctx)
+	})
 
+	drained.DrainSummary, drained.StatusErr, err = sumOf(summaries), cmp.Or(statusErrs...), cmp.Or(errs...)
+	left := drained.Rows(purge.Retry) > 0 || drained.Unreported > 0 || drained.Ending == purge.OnlyFailing
 	for i, hub := range hubs {
 		drained.Hubs = append(drained.Hubs, hubResult(hub, summaries[i], errs[i]))
+		drained.Hubs[i].SentBack = sentBack[i]
+		// Without the status, only a success shows that nothing waits in the scheduler's backoff.
+		unseen := statusErrs[i] != nil && hub.Config.Timing.Value.RecordDeletes && summaries[i].Rows(purge.Deleted) == 0
+		left = left || sentBack[i] != nil || unseen
 	}
-	drained.DrainSummary, drained.StatusErr, err = sumOf(summaries), cmp.Or(flushErrs...), cmp.Or(errs...)
-	left := drained.Rows(purge.Retry) > 0 || drained.Unreported > 0 || drained.Ending == purge.OnlyFailing
 	drained.Run = drained.Run.End(ctx, err, left)
 	drained.Seconds, drained.Error = drained.Run.EndedAt.Sub(drained.Run.StartedAt).Seconds(), drained.Run.Error
 	return drained, err
 }
 
 func runOf(summary purge.DrainSummary) status.Run {
-	run := status.Run{Function: status.Drain, Published: int(summary.Total()), Cause: status.Blocker(summary.Tally)}
+	run := status.Run{Function: status.Drain, Published: int(summary.Total())}
 	if summary.Starved {
-		run.Cause = cmp.Or(run.Cause, status.WindowFull)
+		run.Cause = status.WindowFull
 	}
 	return run
 }

@@ -2,12 +2,14 @@ package setup
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
 	"sexton/shared/fault"
+	"sexton/shared/internal/digest"
 	"sexton/shared/internal/lazy"
 	"sexton/shared/leftovers"
 	"sexton/shared/payload"
@@ -58,10 +60,31 @@ func (h *Hub) Status() *status.Recorder {
 
 func (h *Hub) openStatus(log *slog.Logger) *status.Recorder {
 	var store *state.Store
-	if h.ID() != "" {
-		store, _ = h.session.store.Get() // wrong settings fail the pipeline
+	// Wrong settings fail the pipeline.
+	if documents, err := h.documents(); err == nil && h.ID() != "" {
+		store = documents.store
 	}
-	return status.NewHubRecorder(store, h.Record(), log.With(slog.String("hub", h.Name())))
+	return status.NewRecorder(store, h.Record(), h.statusSettings(), log.With(slog.String("hub", h.Name())))
+}
+
+// statusSettings is zero if the hub's settings are wrong.
+func (h *Hub) statusSettings() status.Settings {
+	payloads, err := h.Payloads()
+	if err != nil {
+		return status.Settings{}
+	}
+	settings := fmt.Sprint(h.Config.Payloads.Value, h.Config.Documents.Value.Account, h.Config.Timing.Value.RecordDeletes)
+	return status.Settings{Digest: digest.V1(settings), Covers: payloads.CoversContainer}
+}
+
+// sentBack returns the tombstones that earlier runs sent back, and that nothing shows to be cured. It is nil if there are none.
+func (h *Hub) sentBack(ctx context.Context) (*status.SentBack, error) {
+	documents, err := h.documents()
+	if err != nil {
+		return nil, err
+	}
+	document, err := status.LoadHub(ctx, documents.store, h.ID())
+	return document.SentBack(h.statusSettings()), err
 }
 
 // FlushStatus writes the status now, even after Ctrl-C.
@@ -78,9 +101,8 @@ type Pipeline struct {
 	Payloads  *payload.Store
 	Fetcher   *purge.Fetcher
 
-	hub *Hub
-	// store is nil if no records are kept.
-	store *state.Store
+	hub       *Hub
+	documents *documents
 }
 
 // Pipeline returns the hub's three stages. Its Fetcher holds the hub's own rate, so keep it.
@@ -93,8 +115,8 @@ func (h *Hub) Pipeline() (*Pipeline, error) {
 	if err == nil {
 		p.Payloads, err = h.Payloads()
 	}
-	if err == nil && h.session.keepsRecords() {
-		p.store, err = h.session.Store()
+	if err == nil {
+		p.documents, err = h.documents()
 	}
 	if err != nil {
 		return nil, err
@@ -105,13 +127,13 @@ func (h *Hub) Pipeline() (*Pipeline, error) {
 
 // Deleter deletes in the name of a function or command.
 func (p *Pipeline) Deleter(by string) purge.Deleter {
-	deleter := purge.Deleter{Preview: p.Payloads.Preview, DeleteAll: func(ctx context.Context, tombstones []purge.Tombstone) purge.Batch {
-		return p.deleteAll(ctx, by, tombstones, func(string, payload.Proof) *purge.Outcome { return nil })
-	}}
-	if p.store != nil {
-		deleter.Record = leftovers.Journal{Store: p.store, Hub: p.hub.Record()}.Record
+	return purge.Deleter{
+		Preview: p.Payloads.Preview,
+		DeleteAll: func(ctx context.Context, tombstones []purge.Tombstone) purge.Batch {
+			return p.deleteAll(ctx, by, tombstones, p.Payloads.Check)
+		},
+		Record: leftovers.Journal{Store: p.documents.store, Hub: p.hub.Record()}.Record,
 	}
-	return deleter
 }
 
 // Settler deletes and reports in this process, in the name of a function or command.

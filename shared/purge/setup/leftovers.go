@@ -1,8 +1,8 @@
 package setup
 
 import (
-	"cmp"
 	"context"
+	"log/slog"
 	"slices"
 
 	"sexton/shared/fault"
@@ -20,7 +20,8 @@ const (
 	WrittenLater fault.Cause = "written_later"
 )
 
-const leftoversCommand = "leftovers purge"
+// ByLeftovers names `sexton leftovers purge` in the record of deletes.
+const ByLeftovers = "leftovers purge"
 
 // LeftoversResult is what became of the leftovers, or would in a dry run.
 type LeftoversResult struct {
@@ -28,11 +29,9 @@ type LeftoversResult struct {
 	purge.Tally
 	// Remaining counts the entries that stay on the list.
 	Remaining int64 `json:"remaining"`
-	// OtherHubs counts the entries that were left out as no hub's of the settings.
-	OtherHubs int64 `json:"other_hubs"`
-	// Unconfirmed says that the record of deletes names some blobs without their outcome.
-	Unconfirmed bool       `json:"record_unconfirmed"`
-	Run         result.Run `json:"run"`
+	Omitted
+	Recorded
+	Run result.Run `json:"run"`
 }
 
 // LeftoversOptions says which leftovers to purge, and how.
@@ -43,62 +42,34 @@ type LeftoversOptions struct {
 	OnBatch func(LeftoversResult)
 }
 
-// LeftoversPicker picks the wanted entries of some hubs.
-type LeftoversPicker struct {
-	// OtherHubs counts the wanted entries that no --hub would pick either: those of a hub
-	// that the settings do not have, and the first release's beside a named hub.
-	OtherHubs     int64
-	wanted        func(leftovers.Entry) bool
-	picked, known purge.HubFilter
-}
-
-// PickLeftovers returns the picker for the records that [Session.RecordsOf] picks.
-func (s *Session) PickLeftovers(hub string, wanted func(leftovers.Entry) bool) (*LeftoversPicker, error) {
-	picked, pickedErr := s.RecordsOf(hub)
-	known, knownErr := s.RecordsOf("")
-	return &LeftoversPicker{wanted: wanted, picked: picked, known: known}, cmp.Or(pickedErr, knownErr)
-}
-
-// Picks reports whether an entry is to be worked on.
-func (p *LeftoversPicker) Picks(entry leftovers.Entry) bool {
-	if !p.wanted(entry) {
-		return false
-	}
-	if !p.picked(entry.Hub) && (entry.Hub.ID == "" || !p.known(entry.Hub)) {
-		p.OtherHubs++
-	}
-	return p.picked(entry.Hub)
-}
-
-// PurgeLeftovers puts the selected hubs' leftovers through the checked delete
-// under today's settings. Only a blob that storage says is gone leaves the list.
-func (s *Session) PurgeLeftovers(ctx context.Context, options LeftoversOptions) (LeftoversResult, error) {
+// PurgeLeftovers puts the record's entries through the checked delete under
+// today's settings. Only a blob that storage says is gone leaves the list.
+func (s *Session) PurgeLeftovers(ctx context.Context, record Leftovers, options LeftoversOptions) (LeftoversResult, error) {
 	hubs, err := s.Selected()
 	if err != nil {
 		return LeftoversResult{}, err
 	}
-	picker, err := s.PickLeftovers(s.config.Only, options.Wanted)
-	if err != nil {
-		return LeftoversResult{}, err
-	}
-	record, err := s.Leftovers()
-	if err != nil {
-		return LeftoversResult{}, err
+	pipelines, errs := eachHub(hubs, (*Hub).Pipeline)
+	if !options.DryRun {
+		if pipelines, errs, err = s.prepared(ctx, hubs); err != nil {
+			return LeftoversResult{}, err
+		}
 	}
 	run := leftoversRun{options: options, result: LeftoversResult{DryRun: options.DryRun, Tally: purge.NewTally(), Run: result.Start(Name, targetOf(hubs))}}
-	for _, hub := range hubs {
-		p, err := hub.Pipeline()
-		run.hubs = append(run.hubs, &leftoversHub{id: hub.ID(), pipeline: p, err: err})
+	for i, hub := range hubs {
+		run.hubs = append(run.hubs, &leftoversHub{id: hub.ID(), pipeline: pipelines[i], err: errs[i]})
 	}
-	err = record.Revisit(ctx, picker.Picks, run.visit)
-	run.result.OtherHubs, run.result.Unconfirmed = picker.OtherHubs, !s.confirmDeletes(ctx)
+	run.result.Omitted, err = record.Revisit(ctx, options.Wanted, run.visit)
+	if !options.DryRun {
+		run.result.Recorded = closeRecord(ctx, pipelines, slog.New(slog.DiscardHandler))
+	}
 	for _, hub := range run.hubs {
 		if err == nil && (hub.err != nil || !hub.answered) {
 			err = hub.failure()
 		}
 	}
 	eachHub(hubs, func(hub *Hub) (struct{}, error) { return struct{}{}, hub.FlushStatus(ctx) }) // the totals are approximate
-	run.result.Run = run.result.Run.End(ctx, err, run.result.Remaining > 0 && !options.DryRun)
+	run.result.Run = run.result.Run.End(ctx, err, (run.result.Remaining > 0 && !options.DryRun) || run.result.Any())
 	return run.result, nil
 }
 
@@ -164,8 +135,7 @@ func (r *leftoversRun) hubOf(entry leftovers.Entry) *leftoversHub {
 		if entry.Hub.ID != "" || hub.pipeline == nil {
 			return hub.id != "" && hub.id == entry.Hub.ID
 		}
-		_, inScope := hub.pipeline.Payloads.Locate(entry.Token)
-		return inScope
+		return hub.pipeline.Payloads.Covers(entry.Token)
 	})
 	return r.hubs[max(i, 0)]
 }
@@ -178,21 +148,24 @@ func (h *leftoversHub) purge(ctx context.Context, entries []leftovers.Entry, dry
 	for i, entry := range slices.Backward(entries) {
 		tombstones[i].Token, oldest[entry.Token] = entry.Token, entry
 	}
-	keepNewer := func(token string, proof payload.Proof) *purge.Outcome {
-		if proof.Modified.IsZero() || proof.Modified.After(oldest[token].Recorded) {
-			return &purge.Outcome{Reason: fault.Error{Cause: WrittenLater}, Reach: purge.Answered}
+	unlessNewer := func(ctx context.Context, token string) (*payload.Owned, purge.Outcome) {
+		blob, outcome := h.pipeline.Payloads.Check(ctx, token)
+		if blob != nil && (blob.Modified.IsZero() || blob.Modified.After(oldest[token].Recorded)) {
+			return nil, purge.Outcome{Reason: fault.Error{Cause: WrittenLater}, Reach: purge.Answered}
 		}
-		return nil
+		return blob, outcome
+	}
+	preview := func(ctx context.Context, token string) purge.Outcome {
+		_, outcome := unlessNewer(ctx, token)
+		return outcome
 	}
 	// Ctrl-C lets the blobs under way finish, so that their outcomes are known.
 	ctx = context.WithoutCancel(ctx)
 	var batch purge.Batch
 	if dryRun {
-		batch = purge.Examine(ctx, tombstones, func(ctx context.Context, token string) purge.Outcome {
-			return h.pipeline.Payloads.PreviewUnless(ctx, token, func(proof payload.Proof) *purge.Outcome { return keepNewer(token, proof) })
-		})
+		batch = purge.Examine(ctx, tombstones, preview)
 	} else {
-		batch = h.pipeline.deleteAll(ctx, leftoversCommand, tombstones, keepNewer)
+		batch = h.pipeline.deleteAll(ctx, ByLeftovers, tombstones, unlessNewer)
 		h.pipeline.hub.Status().Freed(batch.Tally())
 	}
 	h.noteHealth(batch)

@@ -47,7 +47,7 @@ func (s *Session) Preview(ctx context.Context) (Preview, error) {
 			return purge.Batch{}, err
 		}
 		due, mayBeFull, err := p.Fetcher.Peek(ctx)
-		batch := p.Fetcher.Examine(ctx, due, p.preview)
+		batch := p.Fetcher.Examine(ctx, due, p.Payloads.Preview)
 		if mayBeFull || len(batch.Tombstones) < len(due) {
 			more.Store(true)
 		}
@@ -61,6 +61,7 @@ func (s *Session) Preview(ctx context.Context) (Preview, error) {
 			errs[i] = outage
 		}
 		preview.Hubs = append(preview.Hubs, hubResult(hubs[i], purge.DrainSummary{Tally: batch.Tally()}, errs[i]))
+		preview.Hubs[i].SentBack, _ = hubs[i].sentBack(ctx) // a dry run needs no right to Sexton's documents
 		preview.Add(batch.Tally())
 		for j, outcome := range batch.Outcomes {
 			preview.Tombstones = append(preview.Tombstones, PreviewedTombstone{
@@ -70,12 +71,4 @@ func (s *Session) Preview(ctx context.Context) (Preview, error) {
 	}
 	preview.MoreMayBeDue, preview.Run = more.Load(), preview.Run.End(ctx, cmp.Or(errs...), false)
 	return preview, nil
-}
-
-func (p *Pipeline) preview(ctx context.Context, token string) purge.Outcome {
-	outcome := p.Payloads.Preview(ctx, token)
-	if p.store == nil {
-		return outcome.WithoutLeftovers()
-	}
-	return outcome
 }

@@ -10,12 +10,9 @@ import (
 	"sexton/shared/bus"
 	"sexton/shared/config"
 	"sexton/shared/internal/lazy"
-	"sexton/shared/leftovers"
 	"sexton/shared/payload"
 	"sexton/shared/purge"
-	"sexton/shared/purge/deletions"
 	"sexton/shared/scheduler"
-	"sexton/shared/state"
 	"sexton/shared/status"
 	"sexton/shared/storage"
 )
@@ -23,12 +20,12 @@ import (
 // Session is the job with its clients, each made on first use. A method fails
 // only with the problems of the settings that it needs.
 type Session struct {
-	config    Config
-	hubs      []*Hub
-	shares    *purge.Shares
-	store     *lazy.Client[*state.Store]
+	config Config
+	hubs   []*Hub
+	shares *purge.Shares
+	// documents has one entry for each account, since hubs share them.
+	documents map[storage.Account]*lazy.Client[*documents]
 	sender    *lazy.Client[*bus.Sender]
-	deletions *lazy.Client[*deletions.Log]
 	draining  atomic.Pointer[[]*purge.Drain]
 }
 
@@ -36,17 +33,10 @@ type Session struct {
 // in the background.
 func (c *Config) Open(log *slog.Logger) *Session {
 	s := &Session{
-		config: *c,
-		store:  lazy.From(c.Host, state.New),
-		sender: lazy.From(c.queues, func(queues bus.Settings) (*bus.Sender, error) { return bus.NewSender(queues, "", c.shared) }),
+		config:    *c,
+		documents: map[storage.Account]*lazy.Client[*documents]{},
+		sender:    lazy.From(c.queues, func(queues bus.Settings) (*bus.Sender, error) { return bus.NewSender(queues, "", c.shared) }),
 	}
-	s.deletions = lazy.New(func() (*deletions.Log, error) {
-		store, err := s.store.Get()
-		if err != nil {
-			return nil, err
-		}
-		return deletions.NewLog(store, log), nil
-	})
 	// One pool of connections bounds the idle ones of all hubs.
 	pool := storage.ClientOptions(purge.MaxBlobsAtOnce)
 	var timings []purge.Settings
@@ -55,6 +45,11 @@ func (c *Config) Open(log *slog.Logger) *Session {
 			Config: settings, session: s,
 			scheduler: lazy.From(settings.Scheduler, scheduler.New),
 			payloads:  lazy.From(settings.Payloads, func(scope payload.Settings) (*payload.Store, error) { return payload.OpenWith(scope, pool) }),
+		}
+		for _, place := range settings.Places() {
+			if s.documents[place.Account] == nil {
+				s.documents[place.Account] = lazy.New(func() (*documents, error) { return openDocuments(place, c.KeepDays.Value, log) })
+			}
 		}
 		hub.status = lazy.New(func() (*status.Recorder, error) { return hub.openStatus(log), nil })
 		s.hubs, timings = append(s.hubs, hub), append(timings, settings.Timing.Value)
@@ -127,35 +122,21 @@ func (s *Session) RecordsOf(name string) (purge.HubFilter, error) {
 	return func(hub purge.Hub) bool { return ids[hub.ID] }, nil
 }
 
-// keepsRecords reports whether AzureWebJobsStorage is set.
-func (s *Session) keepsRecords() bool { return s.config.hasHost }
-
-// Store returns Sexton's own container.
-func (s *Session) Store() (*state.Store, error) { return s.store.Get() }
-
-// Deletions returns the record of deletes, for writing.
-func (s *Session) Deletions() (*deletions.Log, error) { return s.deletions.Get() }
-
 // Sender returns the two queues. A hub sends through [bus.Sender.For].
 func (s *Session) Sender() (*bus.Sender, error) { return s.sender.Get() }
 
 // NextRun returns the schedule's first time after the given one, or zero if there is none.
 func (s *Session) NextRun(after time.Time) time.Time { return s.config.schedule.Value.Next(after) }
 
-// Leftovers returns the record of blobs that stay.
-func (s *Session) Leftovers() (leftovers.Journal, error) {
-	store, err := s.store.Get()
-	return leftovers.Journal{Store: store}, err
-}
-
 // Close ends the background writes and closes the clients.
 func (s *Session) Close() {
-	s.deletions.Close()
 	s.sender.Close()
 	for _, hub := range s.hubs {
 		hub.status.Close()
 		hub.scheduler.Close()
 		hub.payloads.Close()
 	}
-	s.store.Close()
+	for _, documents := range s.documents {
+		documents.Close()
+	}
 }

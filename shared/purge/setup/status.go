@@ -30,11 +30,13 @@ type HubStatus struct {
 type Standing struct {
 	State status.State `json:"state"`
 	// StalledBy is why the state is stalled.
-	StalledBy    fault.Cause    `json:"stalled_by,omitempty"`
-	BackoffUntil time.Time      `json:"backoff_until,omitzero"`
-	LastRun      status.Run     `json:"last_run,omitzero"`
-	LastError    status.Failure `json:"last_error,omitzero"`
-	Totals       Totals         `json:"totals"`
+	StalledBy fault.Cause `json:"stalled_by,omitempty"`
+	// SentBack is set until later deletes or changed settings show its cause cured.
+	SentBack     *status.SentBack `json:"sent_back,omitempty"`
+	BackoffUntil time.Time        `json:"backoff_until,omitzero"`
+	LastRun      status.Run       `json:"last_run,omitzero"`
+	LastError    status.Failure   `json:"last_error,omitzero"`
+	Totals       Totals           `json:"totals"`
 }
 
 // Totals counts every outcome since the status began.
@@ -50,10 +52,11 @@ var states = []status.State{
 	status.NeverRun, status.Active, status.NotRunning, status.PurgeOff, status.Unsupported, status.BackingOff, status.Stalled, status.Failing,
 }
 
-// Status reads the status. It needs only AzureWebJobsStorage. A hub whose
+// Status reads the status. It needs only the account of the documents. A hub whose
 // document cannot be read is failing, unless it is the only one.
 func (s *Session) Status(ctx context.Context) (Status, error) {
-	store, err := s.store.Get()
+	usable := slices.IndexFunc(s.hubs, func(hub *Hub) bool { return hub.Config.Documents.Err == nil })
+	first, err := s.hubs[max(usable, 0)].documents()
 	if err != nil {
 		return Status{}, err
 	}
@@ -61,12 +64,12 @@ func (s *Session) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	hubs, err := s.hubsWithStatus(ctx, store)
+	hubs, err := s.hubsWithStatus(ctx, first.store)
 	if err != nil {
 		return Status{}, err
 	}
 	// The last document is the first release's.
-	documents, errs := loadAll(ctx, store, append(slices.Clone(hubs), purge.Hub{}))
+	documents, errs := s.loadAll(ctx, first.store, append(slices.Clone(hubs), purge.Hub{}))
 	earlier, earlierErr := documents[len(hubs)], errs[len(hubs)]
 	// Nothing writes that document any more, so nothing would replace a damaged one.
 	if earlierErr != nil && !fault.Is(earlierErr, fault.Unreadable) {
@@ -103,7 +106,7 @@ func (s *Session) Status(ctx context.Context) (Status, error) {
 	shown.Standing = standingOf(sum, now)
 	if len(shown.Hubs) > 1 {
 		worst := slices.MaxFunc(shown.Hubs, func(a, b HubStatus) int { return slices.Index(states, a.State) - slices.Index(states, b.State) })
-		shown.State, shown.StalledBy, shown.BackoffUntil = worst.State, worst.StalledBy, worst.BackoffUntil
+		shown.State, shown.StalledBy, shown.SentBack, shown.BackoffUntil = worst.State, worst.StalledBy, worst.SentBack, worst.BackoffUntil
 	}
 	return shown, nil
 }
@@ -124,7 +127,8 @@ func (s *Session) hubsWithStatus(ctx context.Context, store *state.Store) (hubs 
 	return hubs, err
 }
 
-func loadAll(ctx context.Context, store *state.Store, hubs []purge.Hub) (documents []status.Purge, errs []error) {
+// loadAll reads from store the documents of hubs that the settings do not have.
+func (s *Session) loadAll(ctx context.Context, store *state.Store, hubs []purge.Hub) (documents []status.Purge, errs []error) {
 	ids := func(yield func(string, error) bool) {
 		for _, hub := range hubs {
 			if !yield(hub.ID, nil) {
@@ -132,7 +136,21 @@ func loadAll(ctx context.Context, store *state.Store, hubs []purge.Hub) (documen
 			}
 		}
 	}
-	for document, err := range state.ReadEach(ids, func(id string) (status.Purge, error) { return status.LoadHub(ctx, store, id) }) {
+	load := func(id string) (status.Purge, error) {
+		i := slices.IndexFunc(s.hubs, func(hub *Hub) bool { return id != "" && hub.ID() == id })
+		if i < 0 {
+			return status.LoadHub(ctx, store, id)
+		}
+		own, err := s.hubs[i].documents()
+		if err != nil {
+			return status.Purge{}, err
+		}
+		document, err := status.LoadHub(ctx, own.store, id)
+		// The next drain from here would have these settings. The app's may be others.
+		document.Drains.ForgetCured(s.hubs[i].statusSettings())
+		return document, err
+	}
+	for document, err := range state.ReadEach(ids, load) {
 		documents, errs = append(documents, document), append(errs, err)
 	}
 	return documents, errs
@@ -147,18 +165,23 @@ func unreadable(err error, now time.Time) status.Purge {
 
 func standingOf(document status.Purge, now time.Time) Standing {
 	shown := Standing{
-		State: document.StateAt(now), LastError: document.LastError,
+		State: document.StateAt(now), LastError: document.LastError, SentBack: document.SentBack(status.Settings{}),
 		Totals: Totals{Approximate: true, Since: document.Since, Tally: purge.NewTally(), BytesByMonth: document.BytesByMonth},
 	}
 	if !document.LastRun.Ended.IsZero() {
 		shown.LastRun = document.LastRun
 	}
 	shown.Totals.Add(document.Totals)
+	// Release 8fb9796 counted another owner's blobs among the unmarked.
+	if causes := shown.Totals.Causes; shown.Totals.OtherOwner > causes[purge.OtherOwner] {
+		causes[purge.Unmarked] -= shown.Totals.OtherOwner - causes[purge.OtherOwner]
+		causes[purge.OtherOwner] = shown.Totals.OtherOwner
+	}
 	switch shown.State {
 	case status.BackingOff:
 		shown.BackoffUntil = document.BackoffUntil
 	case status.Stalled:
-		shown.StalledBy = document.StallAt(now)
+		shown.StalledBy = document.Stall()
 	}
 	return shown
 }

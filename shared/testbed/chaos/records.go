@@ -63,9 +63,15 @@ func (h *hub) checkLeftovers() error {
 func (c *run) checkRecord(ctx context.Context) error {
 	store := state.Open(config.FromMap(c.Settings).Reader())
 	defer store.Close()
-	recorded, err := deletions.Recorded(ctx, store)
-	if err != nil {
-		return err
+	recorded := map[deletions.Blob]bool{}
+	for entry, err := range deletions.Read(ctx, store, deletions.Filter{}) {
+		if err != nil {
+			return err
+		}
+		if entry.ETag == "" {
+			return fmt.Errorf("blob %s is on record without its ETag", entry.Name)
+		}
+		recorded[entry.Blob] = recorded[entry.Blob] || entry.Confirmed
 	}
 	for _, hub := range c.hubs {
 		for _, one := range hub.seeded {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/config"
+	"sexton/shared/purge"
 	"sexton/shared/purge/deletions"
 	"sexton/shared/purge/restore"
 	"sexton/shared/purge/setup"
@@ -28,7 +29,7 @@ import (
 type verdicts = map[restore.Verdict]int64
 
 func startRecording(t *testing.T, account blobserver.Options) harness {
-	return start(t, rig.Options{Blobs: account, Settings: map[string]string{"PURGE_RECORD_DELETES": "true"}})
+	return start(t, rig.Options{Blobs: account})
 }
 
 // purged has `sexton drain` delete blobs that all differ, and returns them by name.
@@ -66,15 +67,19 @@ func (b harness) restores(code int, want verdicts, args ...string) {
 	assert.Equal(b.t, map[int]result.Ending{0: result.Complete, 1: result.Failed, 3: result.Incomplete}[code], report.Run.Ending)
 }
 
-// crashed leaves blobs on record as a batch does that was killed.
+// crashed leaves blobs on record as a killed batch of release 8fb9796 did: without their ETags.
 func (b harness) crashed(blobs ...deletions.Blob) {
 	settings, err := setup.Read(config.FromMap(b.Settings))
 	require.NoError(b.t, err)
-	session := settings.Open(slog.New(slog.DiscardHandler))
-	defer session.Close()
-	log, err := session.Deletions()
+	hub := settings.Hubs[0]
+	store, err := hub.Documents.Value.Open()
 	require.NoError(b.t, err)
-	_, err = log.Begin(b.ctx, session.Hubs()[0].Record(), "deleter", blobs)
+	defer store.Close()
+	var names []deletions.Proved
+	for _, blob := range blobs {
+		names = append(names, deletions.Proved{Blob: blob})
+	}
+	_, err = deletions.NewLog(store, 90, slog.New(slog.DiscardHandler)).Begin(b.ctx, purge.Hub{ID: hub.ID(), Name: hub.Name}, "deleter", names)
 	require.NoError(b.t, err)
 }
 

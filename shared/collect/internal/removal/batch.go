@@ -73,13 +73,13 @@ func (r *run) try(ctx context.Context, attempts []*attempt) error {
 	if err != nil {
 		return err
 	}
-	fates := make([]deletions.Fate, len(attempts))
+	fates := make([]deletions.Outcome, len(attempts))
 	var deletes sync.WaitGroup
 	deletes.Add(len(attempts))
 	for i, a := range attempts {
 		r.tasks <- func() {
 			defer deletes.Done()
-			fates[i] = deletions.Fate{Outcome: deletions.NotDeleted, Bytes: a.blob.Bytes, ETag: a.blob.ETag}
+			fates[i] = deletions.NotDeleted
 			switch {
 			case ctx.Err() != nil:
 			case covered.Err() != nil:
@@ -88,8 +88,8 @@ func (r *run) try(ctx context.Context, attempts []*attempt) error {
 				if err := fault.Guard(func() error { a.outcome = r.Delete(covered, a.blob); return nil }); err != nil {
 					a.outcome = purge.Outcome{Reason: *fault.Of(err), DeleteSent: true}
 				}
-				fates[i].Outcome = fateOf(a.outcome)
-				a.mayBeGone = a.mayBeGone || fates[i].Outcome != deletions.NotDeleted
+				fates[i] = fateOf(a.outcome)
+				a.mayBeGone = a.mayBeGone || fates[i] != deletions.NotDeleted
 			}
 		}
 	}

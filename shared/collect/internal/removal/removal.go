@@ -34,7 +34,7 @@ var Retries = retry.Policy{FirstPause: 500 * time.Millisecond, LongestPause: 15 
 // Job is one run of deletes.
 type Job struct {
 	// Record puts blobs on record. Confirm takes what became of them, in that order.
-	Record func(context.Context, []collect.Blob) (confirm func([]deletions.Fate), err error)
+	Record func(context.Context, []collect.Blob) (confirm func([]deletions.Outcome), err error)
 	Delete func(context.Context, collect.Blob) purge.Outcome
 	// MaxDeletes and Rate, in blobs a second, are zero for no limit.
 	MaxDeletes, Rate int

@@ -49,7 +49,7 @@ func inBubble(t *testing.T, test func(*testing.T, *account, Job)) {
 	})
 }
 
-func (a *account) record(_ context.Context, blobs []collect.Blob) (func([]deletions.Fate), error) {
+func (a *account) record(_ context.Context, blobs []collect.Blob) (func([]deletions.Outcome), error) {
 	called := time.Now()
 	time.Sleep(a.recordDelay)
 	a.mu.Lock()
@@ -60,11 +60,11 @@ func (a *account) record(_ context.Context, blobs []collect.Blob) (func([]deleti
 	for _, blob := range blobs {
 		a.recorded[blob.Name] = called
 	}
-	return func(fates []deletions.Fate) {
+	return func(fates []deletions.Outcome) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		for i, fate := range fates {
-			a.fates[blobs[i].Name] = append(a.fates[blobs[i].Name], fate.Outcome)
+			a.fates[blobs[i].Name] = append(a.fates[blobs[i].Name], fate)
 		}
 	}, nil
 }

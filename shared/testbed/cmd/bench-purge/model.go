@@ -49,7 +49,11 @@ func runModel(ctx context.Context, settings map[string]string) error {
 					deletes.SetLimit(deletesAtOnce)
 					for _, tombstone := range chunk {
 						deletes.Go(func() error {
-							result := purge.Result{Row: tombstone.Row, Disposition: blobs.Delete(ctx, tombstone.Token).Disposition()}
+							owned, outcome := blobs.Check(ctx, tombstone.Token)
+							if owned != nil {
+								outcome = owned.Delete(ctx)
+							}
+							result := purge.Result{Row: tombstone.Row, Disposition: outcome.Disposition()}
 							mu.Lock()
 							defer mu.Unlock()
 							results = append(results, result)
