@@ -22,6 +22,8 @@ type entry struct {
 	live bool
 	// folder stands for every name that goes on after the delimiter.
 	folder bool
+	// remainingDays is the whole days for which a soft-deleted blob is still kept.
+	remainingDays int
 }
 
 // listing is a request for one page.
@@ -112,7 +114,7 @@ func (s *Server) appendEntries(entries []entry, in *holder, name string, l listi
 		hidden := (kept.softDeleted() && !l.includes("deleted")) || (kept.version != 0 && !l.includes("versions")) ||
 			(!kept.snapshot.IsZero() && !l.includes("snapshots"))
 		if !hidden {
-			entries = append(entries, entry{keptBlob: *kept, name: name})
+			entries = append(entries, entry{keptBlob: *kept, name: name, remainingDays: int(kept.expires.Sub(s.Now()) / day)})
 		}
 	}
 	if blob := in.live[name]; blob != nil {
@@ -141,6 +143,7 @@ func (e *entry) writeXML(w io.Writer, l listing) {
 	if e.softDeleted() {
 		fmt.Fprint(w, "<Deleted>true</Deleted>")
 		deletedTime, lease = "<DeletedTime>"+httpTime(e.deleted)+"</DeletedTime>", ""
+		deletedTime += fmt.Sprintf("<RemainingRetentionDays>%d</RemainingRetentionDays>", e.remainingDays)
 	} else if e.Leased {
 		lease = "<LeaseStatus>locked</LeaseStatus><LeaseState>leased</LeaseState>"
 	}
