@@ -12,6 +12,14 @@ const (
 	smallestSample = 20
 )
 
+// Statement is what the operator states about the hubs, where the signs of another hub mislead.
+type Statement struct {
+	// Retention is the shortest time for which the hubs refer to most payloads.
+	Retention time.Duration
+	// RetiredHubs is the ids of hubs that have used the container, and need none of its blobs any more.
+	RetiredHubs []string
+}
+
 // Sample is the payloads that are so recent that their hub should still refer to them.
 type Sample struct {
 	Blobs      int64 `json:"blobs"`

@@ -6,13 +6,16 @@ import (
 	"crypto/rand"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
+	"sexton/shared/internal/bloblist"
 	"sexton/shared/storage"
 )
 
@@ -47,11 +50,16 @@ type Protection struct {
 }
 
 // Undo says whether a delete can be undone, by either feature.
-func (p Protection) Undo() Feature {
+func (p Protection) Undo() Feature { return p.UndoAfter(0) }
+
+// UndoAfter says whether a delete can still be undone after that time.
+func (p Protection) UndoAfter(wait time.Duration) Feature {
+	// Soft delete lasts a day at least.
+	kept := time.Duration(max(p.SoftDeleteDays, 1)) * 24 * time.Hour
 	switch {
-	case p.SoftDelete == On || p.Versioning == On:
+	case p.Versioning == On, p.SoftDelete == On && kept >= wait:
 		return On
-	case p.SoftDelete == Off && p.Versioning == Off:
+	case p.Versioning == Off && (p.SoftDelete == Off || p.SoftDeleteDays > 0):
 		return Off
 	default:
 		return CannotTell
@@ -73,15 +81,16 @@ func (p Probe) Protection() Protection {
 }
 
 // VerifyProtection finds out what a delete would leave now in the account at that
-// place in [Settings.Accounts]. Unless its properties show soft delete, it writes and
-// deletes one empty blob in the payload container.
-func (s *Store) VerifyProtection(ctx context.Context, account int) Protection {
+// place in [Settings.Accounts]. Unless its properties show soft delete that lasts for
+// wait, it writes and deletes one empty blob in the payload container.
+func (s *Store) VerifyProtection(ctx context.Context, account int, wait time.Duration) Protection {
 	days, err := s.softDeleteDays(ctx, account)
 	protection := Probe{SoftDeleteDays: days, SoftDeleteErr: err}.Protection()
-	if protection.SoftDelete == On {
+	if protection.UndoAfter(wait) == On {
 		return protection
 	}
-	probe := s.containers[account].NewBlockBlobClient(probePrefix + strings.ToLower(rand.Text()))
+	name := probePrefix + strings.ToLower(rand.Text())
+	probe := s.containers[account].NewBlockBlobClient(name)
 	written, err := probe.Upload(ctx, streaming.NopCloser(strings.NewReader("")), &blockblob.UploadOptions{
 		Metadata: map[string]*string{markerName: new("sexton")},
 	})
@@ -106,5 +115,18 @@ func (s *Store) VerifyProtection(ctx context.Context, account int) Protection {
 	if protection.SoftDelete == CannotTell && protection.Versioning == Off {
 		protection.SoftDelete = map[string]Feature{"true": Off, "false": On}[strings.ToLower(reply.Header.Get("X-Ms-Delete-Type-Permanent"))]
 	}
+	if protection.SoftDelete == On && protection.UndoAfter(wait) == CannotTell {
+		protection.SoftDeleteDays = remainingDays(ctx, s.containers[account], name)
+	}
 	return protection
+}
+
+// remainingDays is the whole days for which a deleted blob is still kept, or zero if its listing does not say.
+func remainingDays(ctx context.Context, holder *container.Client, name string) int {
+	for page, err := range bloblist.Pages(ctx, holder, bloblist.Query{Prefix: name, Include: container.ListBlobsInclude{Deleted: true}}) {
+		if err == nil && len(page) > 0 {
+			return int(valueOf(valueOf(page[0].Properties).RemainingRetentionDays))
+		}
+	}
+	return 0
 }

@@ -3,6 +3,7 @@ package payload
 import (
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -38,8 +39,37 @@ func TestWhetherADeleteCanBeUndone(t *testing.T) {
 		f.Put(payloads, "b", ours)
 		f.SetHook(c.hook)
 		assert.Equal(t, c.read, f.store.Probe(background, 0).Protection().Undo(), name)
-		assert.Equal(t, c.verified, f.store.VerifyProtection(background, 0).Undo(), name)
+		assert.Equal(t, c.verified, f.store.VerifyProtection(background, 0, 0).Undo(), name)
 		assert.True(t, f.exists(), name)
+	}
+}
+
+func TestSoftDeleteThatEndsTooSoonCountsAsNone(t *testing.T) {
+	const wait = 30 * 24 * time.Hour
+	for name, c := range map[string]struct {
+		days       int
+		versioning bool
+		hook       blobserver.Hook
+		want       Feature
+	}{
+		"too short":                  {days: 29, want: Off},
+		"long enough":                {days: 30, want: On},
+		"too short, with versioning": {days: 7, versioning: true, want: On},
+		"too short, hidden":          {days: 7, hook: hideProperties, want: Off},
+		"long enough, hidden":        {days: 31, hook: hideProperties, want: On},
+		"of unknown length": {days: 31, want: CannotTell, hook: func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+			if r.Method == http.MethodGet {
+				blobserver.Refuse(w, http.StatusForbidden, "AuthorizationPermissionMismatch")
+				return
+			}
+			service.ServeHTTP(w, r)
+		}},
+	} {
+		f := start(t, "")
+		f.Protect(c.days, c.versioning)
+		f.Put(payloads, "b", ours)
+		f.SetHook(c.hook)
+		assert.Equal(t, c.want, f.store.VerifyProtection(background, 0, wait).UndoAfter(wait), name)
 	}
 }
 
@@ -54,7 +84,7 @@ func TestAVersionIDFromEarlierDoesNotPassForVersioning(t *testing.T) {
 		probes = append(probes, name)
 		service.ServeHTTP(w, r)
 	})
-	assert.Equal(t, Off, f.store.VerifyProtection(background, 0).Undo())
+	assert.Equal(t, Off, f.store.VerifyProtection(background, 0, 0).Undo())
 	if assert.Len(t, probes, 1) {
 		_, left := f.Get(payloads, probes[0])
 		assert.False(t, left)

@@ -19,17 +19,19 @@ import (
 	"sexton/shared/collect/setup"
 	"sexton/shared/fault"
 	"sexton/shared/payload"
+	"sexton/shared/purge/deletions"
 	"sexton/shared/result"
 )
 
 // application is one run of apply.
 type application struct {
 	*cli.App
-	options          setup.ApplyOptions
-	schedulerRate    int
-	noOtherHubs, yes bool
-	path             string
-	plan             *planfile.File
+	options            setup.ApplyOptions
+	schedulerRate      int
+	noOtherHubs, yes   bool
+	stated             statementFlags
+	path, settingsFlag string
+	plan               *planfile.File
 }
 
 func applyCommand(a *cli.App) *cobra.Command {
@@ -45,7 +47,8 @@ Every blob goes into the record of deletes first, so ` + "`sexton restore`" + ` 
 as the account keeps deleted blobs. After Ctrl-C or a kill, run it again.
 
 Nothing in a blob names its hub, so the live blobs of a hub that is not configured look like
-orphans. --no-other-hubs is your statement that there is none.`,
+orphans. --no-other-hubs is your statement that there is none. Apply still refuses signs of
+one: few recent payloads that are referred to, or another hub's deletes on record.`,
 		Example: `  sexton collect apply plan.jsonl --no-other-hubs --max-deletes 100
   sexton collect apply plan.jsonl --no-other-hubs --yes --json`,
 		Args: cobra.ExactArgs(1),
@@ -56,7 +59,7 @@ orphans. --no-other-hubs is your statement that there is none.`,
 			if run.options.DeleteRate < 0 {
 				return cli.Refuse("--delete-rate must be a number of blobs a second, or 0 for no limit")
 			}
-			run.path, run.options.Wait = args[0], wait.Duration
+			run.path, run.options.Wait, run.settingsFlag = args[0], wait.Duration, sameSettings(cmd)
 			return run.run(cmd.Context())
 		},
 	}
@@ -67,6 +70,7 @@ orphans. --no-other-hubs is your statement that there is none.`,
 	flags.BoolVar(&run.options.WithoutSoftDelete, "without-soft-delete", false, "delete even if the account cannot undo it")
 	flags.BoolVarP(&run.yes, "yes", "y", false, "do not ask before deleting")
 	flags.IntVar(&run.options.DeleteRate, "delete-rate", setup.DefaultDeleteRate, "delete at most `N` blobs a second; 0 is no limit")
+	run.stated.add(cmd)
 	schedulerRateFlag(cmd, &run.schedulerRate)
 	return cmd
 }
@@ -88,11 +92,11 @@ func (a *application) run(ctx context.Context) (err error) {
 		return a.refusal(err, settings, "")
 	}
 	defer session.Close()
-	protection, err := session.Admit(ctx, a.plan, a.options)
-	if err != nil {
+	a.options.Stated = a.stated.over(a.plan.Stated)
+	if err := session.Admit(ctx, a.plan, a.options); err != nil {
 		return a.refusal(err, settings, session.Target())
 	}
-	a.warn(protection)
+	a.warn()
 	if err := a.confirm(ctx); err != nil {
 		return err
 	}
@@ -101,20 +105,19 @@ func (a *application) run(ctx context.Context) (err error) {
 	stop := watch(a.App, session, a.schedulerRate)
 	applied, err := session.Apply(ctx, a.plan, a.options)
 	stop()
-	if applied.Scanned != nil {
-		warnOfHiddenHub(a.App, "the second scan", applied.Recent)
-	}
 	if applied.Unconfirmed {
 		a.Warn("the record of deletes names every blob, but lacks the outcome of some.")
 	}
-	if printErr := a.Print(applyReport(applied)); err == nil {
-		err = printErr
-	}
+	printErr := a.Print(applyReport{applied, a.settingsFlag})
 	switch {
-	case applied.Scanned == nil, fault.Is(err, setup.FewReferenced):
-		return explain(err, a.path, "Nothing was deleted.")
+	case fault.Is(err, setup.Unprotected):
+		return a.refusal(err, settings, session.Target())
+	case err != nil && applied.Since.IsZero():
+		return explain(err, settings, a.path, "Nothing was deleted.")
 	case err != nil:
-		return explain(err, a.path, "Run the command again for the rest.")
+		return explain(err, settings, a.path, "Run the command again for the rest.")
+	case printErr != nil:
+		return printErr
 	case applied.Unmarked() > 0:
 		return cli.Incomplete(fmt.Sprintf("these settings find no marker on %s of the plan's orphans; set %s=delete or %s as for the plan, and run the command again",
 			humanize.Comma(applied.Unmarked()), session.Setting(payload.UnmarkedSetting), session.Setting(payload.ExtraMarkersSetting)))
@@ -130,7 +133,10 @@ func (a *application) run(ctx context.Context) (err error) {
 func (a *application) refusal(err error, settings *setup.Config, target string) error {
 	early, isEarly := errors.AsType[*collect.TooEarlyError](err)
 	unprotected, isUnprotected := errors.AsType[*setup.UnprotectedError](err)
+	delay := a.plan.Margin.SignalDelay
 	switch {
+	case describeSign(err) != "":
+		return explain(err, settings, a.path, "Nothing was deleted.")
 	case errors.Is(err, collect.ErrOtherContainer):
 		return cli.Refuse("the plan is for " + containerOf(a.plan) + ", but the settings give " + target)
 	case errors.Is(err, collect.ErrOtherHubs):
@@ -142,6 +148,12 @@ func (a *application) refusal(err error, settings *setup.Config, target string) 
 	case isUnprotected && unprotected.Undo() == payload.Off:
 		return cli.Refuse("the account has neither soft delete nor versioning, so a wrong delete could not be undone. " +
 			"Turn on soft delete for blobs, or pass --without-soft-delete.")
+	case isUnprotected && unprotected.SoftDeleteDays > 0:
+		return cli.Refuse(fmt.Sprintf("soft delete keeps a blob for %s, but a mistake may show only after the signal delay of %s, too late to undo it. "+
+			"Keep deleted blobs for longer than that, turn on versioning, or pass --without-soft-delete.", count(int64(unprotected.SoftDeleteDays), "day"), inWords(delay)))
+	case isUnprotected && unprotected.SoftDelete == payload.On:
+		return cli.Refuse("nothing shows that soft delete keeps a blob for the signal delay of " + inWords(delay) + ", after which a mistake may show. " +
+			"Keep deleted blobs for longer than that, give the identity the role Reader on the account, or pass --without-soft-delete.")
 	case isUnprotected:
 		why := ""
 		if unprotected.Err != nil {
@@ -154,19 +166,14 @@ func (a *application) refusal(err error, settings *setup.Config, target string) 
 	}
 }
 
-func (a *application) warn(protection payload.Protection) {
+func (a *application) warn() {
 	a.Say(termsOf(a.plan))
-	warnOfHiddenHub(a.App, "the plan's scan", a.plan.Recent)
 	warnOfShortGrace(a.App, a.plan.Margin)
 	if a.options.Wait < collect.DefaultWait {
 		a.Warn("the wait is " + inWords(a.options.Wait) + ", not a day. Two scans that are close together can both miss a token that is on the move.")
 	}
 	if a.options.WithoutSoftDelete {
 		a.Warn("--without-soft-delete: unless the account keeps deleted blobs, nothing can undo this run.")
-	}
-	kept := time.Duration(protection.SoftDeleteDays) * 24 * time.Hour
-	if protection.Versioning != payload.On && kept > 0 && kept < a.plan.Margin.SignalDelay {
-		a.Warn("the account keeps deleted blobs for " + inWords(kept) + ", which is less than the signal delay. A mistake may show too late to undo it.")
 	}
 }
 
@@ -188,21 +195,24 @@ func (a *application) confirm(ctx context.Context) error {
 	return nil
 }
 
-type applyReport setup.ApplyResult
+type applyReport struct {
+	setup.ApplyResult
+	settingsFlag string
+}
 
 func (r applyReport) WriteText(w io.Writer) {
-	if r.Scanned == nil {
-		return
+	if r.Scanned != nil {
+		writeHubs(w, r.Hubs)
+		if len(r.Kept) > 0 {
+			fmt.Fprintln(w, "\nThe second scan did not confirm these:")
+			writeKept(w, r.Kept)
+		}
+		if hold := r.HeldBy; hold != nil && r.Kept[collect.HeldBack].Blobs > 0 {
+			fmt.Fprintln(w, describeHold(hold))
+		}
+		fmt.Fprintln(w)
 	}
-	writeHubs(w, r.Hubs)
-	if len(r.Kept) > 0 {
-		fmt.Fprintln(w, "\nThe second scan did not confirm these:")
-		writeKept(w, r.Kept)
-	}
-	if hold := r.HeldBy; hold != nil && r.Kept[collect.HeldBack].Blobs > 0 {
-		fmt.Fprintln(w, describeHold(hold))
-	}
-	fmt.Fprintf(w, "\nPlanned\t%s\nDeleted\t%s\n", blobsAndSize(r.Planned), blobsAndSize(r.Deleted))
+	fmt.Fprintf(w, "Planned\t%s\nDeleted\t%s\n", blobsAndSize(r.Planned), blobsAndSize(r.Deleted))
 	if r.MaybeDeleted > 0 {
 		fmt.Fprintf(w, "Maybe deleted: absent or changed when storage answered\t%s\n", humanize.Comma(r.MaybeDeleted))
 	}
@@ -215,8 +225,12 @@ func (r applyReport) WriteText(w io.Writer) {
 	if r.NotTried > 0 {
 		fmt.Fprintf(w, "Not tried\t%s\n", humanize.Comma(r.NotTried))
 	}
-	if !r.RestoreSince.IsZero() {
-		fmt.Fprintf(w, "\nTo undo this while the account keeps deleted blobs:\n  sexton restore --hub %s --since %s --until %s\n",
-			quoted(r.RestoreHub), r.RestoreSince.Format(time.RFC3339), r.RestoreUntil.Format(time.RFC3339))
+	if !r.Since.IsZero() {
+		fmt.Fprintf(w, "\nTo undo this while the account keeps deleted blobs:\n  %s%s\n", undoCommand(r.Undo), r.settingsFlag)
 	}
+}
+
+func undoCommand(undo setup.Undo) string {
+	return fmt.Sprintf("sexton restore --hub %s --by %s --since %s --until %s",
+		quoted(undo.RestoreHub), deletions.ByCollect, undo.Since.Format(time.RFC3339), undo.Until.Format(time.RFC3339))
 }

@@ -3,12 +3,14 @@ package collectcmd
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/cli"
+	"sexton/shared/collect"
 	"sexton/shared/collect/setup"
 	"sexton/shared/config"
 )
@@ -41,6 +43,34 @@ func schedulerRateFlag(cmd *cobra.Command, rate *int) {
 	cmd.Flags().IntVar(rate, "scheduler-rate", setup.DefaultSchedulerRate, "make at most `N` scheduler calls a second, all hubs together; 0 is no limit")
 }
 
+// statementFlags state the facts that explain a sign of another hub.
+type statementFlags struct {
+	retention span
+	retired   []string
+}
+
+func (f *statementFlags) add(cmd *cobra.Command) {
+	cmd.Flags().Var(&f.retention, "shortest-retention", "state that the hubs let go of payloads after as little as this `DURATION`, not 7 days or more; 0 is at once")
+	cmd.Flags().StringArrayVar(&f.retired, "retired-hub", nil, "state that the hub with this `ID` in the record of deletes is gone, or has failed over to a configured one")
+}
+
+// over adds the flags to what has been stated before.
+func (f *statementFlags) over(stated collect.Statement) collect.Statement {
+	if f.retention.typed != "" {
+		stated.Retention = f.retention.Duration
+	}
+	stated.RetiredHubs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(stated.RetiredHubs, f.retired))))
+	return stated
+}
+
+// sameSettings makes a printed command read the file that this one was given.
+func sameSettings(cmd *cobra.Command) string {
+	if file := cmd.Flag("settings"); file.Changed {
+		return " --settings " + forShell(file.Value.String())
+	}
+	return ""
+}
+
 func readConfig(a *cli.App, schedulerRate int) (*setup.Config, error) {
 	if schedulerRate < 0 {
 		return nil, cli.Refuse("--scheduler-rate must be a number of calls a second, or 0 for no limit")
@@ -49,6 +79,6 @@ func readConfig(a *cli.App, schedulerRate int) (*setup.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings.SchedulerRate = schedulerRate
+	settings.SchedulerRate, settings.Notify = schedulerRate, a.Say
 	return settings, nil
 }

@@ -26,15 +26,24 @@ func (Job) Describe() job.Description { return job.Description{Name: setup.Name}
 func (Job) Configured(config.Settings) bool { return false }
 
 // Open implements [job.Job].
-func (Job) Open(config.Settings, *slog.Logger) job.Session { return unscheduled{} }
+func (Job) Open(settings config.Settings, _ *slog.Logger) job.Session {
+	return unscheduled{setup.OpenStatus(settings)}
+}
 
-// unscheduled is the session of a job that does nothing in the Functions app.
-type unscheduled struct{}
+// unscheduled is the session of a job that has no function, only a status.
+type unscheduled struct{ status *setup.Status }
 
-func (unscheduled) Functions() ([]invocation.Function, error)  { return nil, nil }
-func (unscheduled) Status(context.Context) (job.Report, error) { return nil, nil }
-func (unscheduled) Check(context.Context) []doctor.Finding     { return nil }
-func (unscheduled) Close()                                     {}
+func (unscheduled) Functions() ([]invocation.Function, error) { return nil, nil }
+func (unscheduled) Check(context.Context) []doctor.Finding    { return nil }
+func (u unscheduled) Close()                                  { u.status.Close() }
+
+func (u unscheduled) Status(ctx context.Context) (job.Report, error) {
+	collections, err := u.status.Collections(ctx)
+	if len(collections) == 0 {
+		return nil, err
+	}
+	return statusReport{collections}, nil
+}
 
 // Commands implements [cli.Job].
 func (Job) Commands(a *cli.App) []*cobra.Command {

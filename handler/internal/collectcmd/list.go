@@ -9,6 +9,7 @@ import (
 
 	"sexton/handler/internal/cli"
 	"sexton/shared/collect/planfile"
+	"sexton/shared/collect/setup"
 	"sexton/shared/payload"
 )
 
@@ -24,6 +25,9 @@ and its name. It reads only the file. With --json each line is an object.`,
 			plan, err := openPlan(args[0])
 			if err != nil {
 				return err
+			}
+			if cmd.Flags().Changed("settings") {
+				a.Say("--settings has no effect: list reads only the plan.")
 			}
 			out := bufio.NewWriter(a.Stdout)
 			encoder := cli.JSONLines(out)
@@ -45,7 +49,9 @@ and its name. It reads only the file. With --json each line is an object.`,
 			}
 			a.Say(fmt.Sprintf("%s in %s, from a scan of %s.", blobsAndSize(payload.Sum{Blobs: plan.Blobs, Bytes: plan.Bytes}), containerOf(plan), hubsOf(plan)))
 			a.Say(termsOf(plan))
-			warnOfHiddenHub(a, "the plan's scan", plan.Recent)
+			if plan.Recent.Few {
+				a.Say("Apply refuses this plan: " + describeFew(&setup.FewReferencedError{Sample: plan.Recent, Retention: plan.Stated.Retention}) + ".")
+			}
 			return nil
 		},
 	}

@@ -1,6 +1,7 @@
 package collectcmd
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"sexton/shared/collect"
 	"sexton/shared/collect/planfile"
 	"sexton/shared/collect/setup"
+	"sexton/shared/payload"
 )
 
 func planCommand(a *cli.App) *cobra.Command {
@@ -18,6 +20,7 @@ func planCommand(a *cli.App) *cobra.Command {
 	var schedulerRate int
 	var price cli.Price
 	var delay span
+	var stated statementFlags
 	grace := span{collect.DefaultGrace, "7d"}
 	cmd := &cobra.Command{
 		Use:   "plan --out FILE --longest-signal-delay DURATION",
@@ -27,14 +30,17 @@ configured hub. It needs only reader roles. A blob is an orphan if nothing refer
 it is older than the horizon: the grace and the signal delay before the oldest unfinished work.
 
 No read shows an entity signal or a start that is scheduled for later, so you must give
---longest-signal-delay: the furthest ahead that your code schedules one, or 0 if it never does.`,
+--longest-signal-delay: the furthest ahead that your code schedules one, or 0 if it never does.
+
+An earlier plan in the file is removed first. Signs of a hub that is not configured end the
+command with exit code 2, and apply refuses them too.`,
 		Example: `  sexton collect plan --out plan.jsonl --longest-signal-delay 0
   sexton collect plan --out plan.jsonl --longest-signal-delay 30d --price-per-gb 0.018 --hub orders`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			written := false
+			started := false
 			defer func() {
-				if !written {
+				if !started {
 					warnOfEarlierPlan(a, out)
 				}
 			}()
@@ -65,16 +71,18 @@ No read shows an entity signal or a start that is scheduled for later, so you mu
 			warnOfShortGrace(a, margin)
 			go followHeap(cmd.Context())
 			stop := watch(a, session, schedulerRate)
-			planned, err := session.Plan(cmd.Context(), out, margin)
+			started = true
+			planned, err := session.Plan(cmd.Context(), out, margin, stated.over(collect.Statement{Retention: collect.DefaultRetention}))
 			stop()
-			if printErr := a.Print(newPlanReport(planned, out, margin, price)); err == nil {
-				err = printErr
+			report := planReport{PlanResult: planned, margin: margin, price: price, unmarkedSetting: session.Setting(payload.UnmarkedSetting), settingsFlag: sameSettings(cmd)}
+			consequence := "No plan was written."
+			if planned.Findings != nil {
+				report.File, report.MonthlyCost = out, price.Monthly(planned.Orphans.Bytes)
+				report.UnmarkedMonthlyCost = price.Monthly(planned.Kept[collect.Unmarked].Bytes)
+				consequence = "The plan was written, and apply takes that flag too."
 			}
-			if written = planned.Findings != nil; written {
-				warnOfHiddenHub(a, "this scan", planned.Recent)
-				return err
-			}
-			return explain(err, out, "No new plan was written.")
+			printErr := a.Print(report)
+			return cmp.Or(explain(err, settings, out, consequence), printErr)
 		},
 	}
 	flags := cmd.Flags()
@@ -82,6 +90,7 @@ No read shows an entity signal or a start that is scheduled for later, so you mu
 	flags.Var(&delay, "longest-signal-delay", "the longest `DURATION` by which a signal or a start is scheduled ahead, or 0 (required)")
 	flags.Var(&grace, "grace", "the longest `DURATION` that a message may wait in a queue")
 	flags.StringVar(&hub, "hub", "", "collect the container of the hub of this `NAME`; every hub is scanned all the same")
+	stated.add(cmd)
 	schedulerRateFlag(cmd, &schedulerRate)
 	cli.PriceFlag(cmd, &price)
 	return cmd
@@ -114,18 +123,13 @@ func warnOfShortGrace(a *cli.App, margin collect.Margin) {
 
 type planReport struct {
 	setup.PlanResult
-	File        string   `json:"file,omitempty"`
-	MonthlyCost *float64 `json:"monthly_cost,omitempty"`
-	margin      collect.Margin
-	price       cli.Price
-}
+	File                string   `json:"file,omitempty"`
+	MonthlyCost         *float64 `json:"monthly_cost,omitempty"`
+	UnmarkedMonthlyCost *float64 `json:"unmarked_monthly_cost,omitempty"`
 
-func newPlanReport(planned setup.PlanResult, file string, margin collect.Margin, price cli.Price) planReport {
-	report := planReport{PlanResult: planned, margin: margin, price: price}
-	if planned.Findings != nil {
-		report.File, report.MonthlyCost = file, price.Monthly(planned.Orphans.Bytes)
-	}
-	return report
+	margin                        collect.Margin
+	price                         cli.Price
+	unmarkedSetting, settingsFlag string
 }
 
 func (r planReport) WriteText(w io.Writer) {
@@ -134,25 +138,35 @@ func (r planReport) WriteText(w io.Writer) {
 	}
 	fmt.Fprintf(w, "Container %s\n", r.Run.Target)
 	writeHubs(w, r.Hubs)
-	fmt.Fprintf(w, "\nOrphans: %s\n", blobsAndSize(r.Orphans))
+	unmarked := r.Kept[collect.Unmarked]
+	fmt.Fprintf(w, "\nOrphans: %s\n", blobsAndSize(payload.Sum{Blobs: r.Orphans.Blobs + unmarked.Blobs, Bytes: r.Orphans.Bytes + unmarked.Bytes}))
+	if unmarked.Blobs > 0 {
+		fmt.Fprintf(w, "\nWithout a marker, and so not in the plan: %s\n", blobsAndSize(unmarked))
+		r.writeAges(w, r.UnmarkedByAge)
+		fmt.Fprintf(w, "Most SDKs write no marker. If only task hubs write to this container, plan again with %s=delete.\n", r.unmarkedSetting)
+		fmt.Fprintf(w, "\nIn the plan: %s\n", blobsAndSize(r.Orphans))
+	}
 	if r.Orphans.Blobs > 0 {
-		var bands []cli.AgeBand
-		for _, band := range r.ByAge {
-			bands = append(bands, cli.AgeBand{FromDays: band.FromDays, Blobs: band.Blobs, Bytes: band.Bytes})
-		}
-		cli.WriteAges(w, bands, r.price)
+		r.writeAges(w, r.ByAge)
 	}
 	fmt.Fprintln(w)
 	writeKept(w, r.Kept)
-	if r.Kept[collect.Unmarked].Blobs > 0 {
-		fmt.Fprintln(w, "Most SDKs write no marker. If only task hubs write to this container, plan again with PAYLOAD_UNMARKED=delete.")
-	}
 	fmt.Fprintln(w)
 	writeHorizon(w, r.Scanned, r.margin)
-	if r.Orphans.Blobs == 0 {
-		fmt.Fprintf(w, "\nThere is nothing to collect. The empty plan is in %s.\n", cli.Item(r.File))
-		return
+	switch {
+	case r.Recent.Few: // the refusal says what to do
+	case r.Orphans.Blobs == 0:
+		fmt.Fprintf(w, "\nThe plan in %s is empty.\n", cli.Item(r.File))
+	default:
+		fmt.Fprintf(w, "\n%s\nNothing was changed. Review the plan, and apply it from %s:\n", unseen, clock(r.Made.Add(collect.DefaultWait)))
+		fmt.Fprintf(w, "  sexton collect list %[1]s\n  sexton collect apply %[1]s --no-other-hubs%s\n", forShell(r.File), r.settingsFlag)
 	}
-	fmt.Fprintf(w, "\n%s\nNothing was changed. Review the plan, and apply it from %s:\n", unseen, clock(r.Made.Add(collect.DefaultWait)))
-	fmt.Fprintf(w, "  sexton collect list %[1]s\n  sexton collect apply %[1]s --no-other-hubs\n", forShell(r.File))
+}
+
+func (r planReport) writeAges(w io.Writer, byAge []setup.AgeBand) {
+	var bands []cli.AgeBand
+	for _, band := range byAge {
+		bands = append(bands, cli.AgeBand{FromDays: band.FromDays, Blobs: band.Blobs, Bytes: band.Bytes})
+	}
+	cli.WriteAges(w, bands, r.price)
 }

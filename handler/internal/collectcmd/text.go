@@ -59,17 +59,15 @@ func writeHorizon(w io.Writer, scanned setup.Scanned, margin collect.Margin) {
 
 // termsOf says what a plan rests on.
 func termsOf(plan *planfile.File) string {
-	return fmt.Sprintf("The plan was made at %s, with a grace of %s and a signal delay of %s. Its horizon is %s.",
+	terms := fmt.Sprintf("The plan was made at %s, with a grace of %s and a signal delay of %s. Its horizon is %s.",
 		clock(plan.Made), inWords(plan.Margin.Grace), inWords(plan.Margin.SignalDelay), clock(plan.Horizon))
-}
-
-func warnOfHiddenHub(a *cli.App, scan string, recent collect.Sample) {
-	if recent.Few {
-		a.Warn(fmt.Sprintf("in %s, only %s of the %s payloads of the last %d days are referred to. Another hub may write to this container, "+
-			"and its live blobs would look like orphans. Add every such hub to the settings and plan again. "+
-			"Large entity states, ContinueAsNew and a short retention can also cause this.",
-			scan, humanize.Comma(recent.Referenced), humanize.Comma(recent.Blobs), collect.RecentDays))
+	if plan.Stated.Retention != collect.DefaultRetention {
+		terms += " It states a shortest retention of " + inWords(plan.Stated.Retention) + "."
 	}
+	if retired := plan.Stated.RetiredHubs; len(retired) > 0 {
+		terms += " It states that these hubs are retired: " + cli.Item(strings.Join(retired, ", ")) + "."
+	}
+	return terms
 }
 
 func describeHold(hold *collect.Hold) string {

@@ -19,8 +19,9 @@ type Header struct {
 	collect.Plan
 	// Hub is the id of the hub whose settings gave the container.
 	Hub string
-	// Recent goes with the plan, so that whoever applies it gets its warning too.
+	// Recent goes with the plan, so that a sign of another hub stops whoever applies it.
 	Recent collect.Sample
+	Stated collect.Statement
 }
 
 type headerLine struct {
@@ -35,6 +36,9 @@ type headerLine struct {
 	Made        time.Time         `json:"made_at"`
 	Horizon     time.Time         `json:"horizon"`
 	Recent      collect.Sample    `json:"recent"`
+	// Retention is left out if it is the default.
+	Retention   *float64 `json:"retention_seconds,omitempty"`
+	RetiredHubs []string `json:"retired_hubs,omitempty"`
 }
 
 // Entry is one orphan.

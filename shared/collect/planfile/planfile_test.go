@@ -18,7 +18,7 @@ func noon(month time.Month, day int) time.Time {
 }
 
 var (
-	header = Header{Hub: "1f", Recent: collect.Sample{Blobs: 40, Referenced: 3, Few: true}, Plan: collect.Plan{
+	header = Header{Hub: "1f", Recent: collect.Sample{Blobs: 40, Referenced: 3, Few: true}, Stated: collect.Statement{Retention: collect.DefaultRetention}, Plan: collect.Plan{
 		Account: "https://a.blob.core.windows.net", Container: "durabletask-payloads",
 		Hubs:   []collect.HubName{{ID: "1f", Name: "orders"}, {ID: "2e", Name: "billing"}},
 		Margin: collect.Margin{Grace: collect.DefaultGrace, SignalDelay: 1500 * time.Millisecond}, Made: noon(3, 1), Horizon: noon(2, 1),
@@ -80,6 +80,20 @@ func TestFormat1OpensHoweverItWasSaved(t *testing.T) {
 			got = append(got, entry)
 		}
 		assert.Equal(t, entries, got)
+	}
+}
+
+func TestAPlanKeepsWhatWasStated(t *testing.T) {
+	stated := header
+	stated.Stated = collect.Statement{Retention: 0, RetiredHubs: []string{"3d"}}
+	path := filepath.Join(t.TempDir(), "plan")
+	w, err := Create(path, stated)
+	require.NoError(t, err)
+	require.NoError(t, w.Commit())
+	for _, path := range []string{path, "testdata/plan-v1-stated.jsonl"} {
+		plan, err := Open(path)
+		require.NoError(t, err)
+		assert.Equal(t, stated, plan.Header)
 	}
 }
 

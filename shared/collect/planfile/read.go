@@ -54,6 +54,10 @@ func Open(path string) (*File, error) {
 		Account: header.Account, Container: header.Container, Hubs: header.Hubs, Made: header.Made, Horizon: header.Horizon,
 		Margin: collect.Margin{Grace: duration(header.Grace), SignalDelay: duration(header.SignalDelay)},
 	}}
+	f.Stated = collect.Statement{Retention: collect.DefaultRetention, RetiredHubs: header.RetiredHubs}
+	if header.Retention != nil {
+		f.Stated.Retention = duration(*header.Retention)
+	}
 	if f.Margin.Grace <= 0 || f.Margin.SignalDelay < 0 || f.Made.IsZero() {
 		return nil, errDamaged
 	}

@@ -36,6 +36,14 @@ func CheckTarget(path string) error {
 	return err
 }
 
+// Remove removes the earlier plan that [CheckTarget] has allowed, if there is one.
+func Remove(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return failed("replaced", err)
+	}
+	return nil
+}
+
 func create(path string) (*Writer, error) {
 	file, err := os.CreateTemp(filepath.Dir(path), ".sexton-plan-*")
 	if err != nil {
@@ -50,12 +58,15 @@ func Create(path string, header Header) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = w.line(headerLine{
+	first := headerLine{
 		Format: formatName, Version: version, Account: header.Account, Container: header.Container, Hub: header.Hub, Hubs: header.Hubs,
 		Grace: header.Margin.Grace.Seconds(), SignalDelay: header.Margin.SignalDelay.Seconds(), Made: header.Made, Horizon: header.Horizon,
-		Recent: header.Recent,
-	})
-	if err != nil {
+		Recent: header.Recent, RetiredHubs: header.Stated.RetiredHubs,
+	}
+	if header.Stated.Retention != collect.DefaultRetention {
+		first.Retention = new(header.Stated.Retention.Seconds())
+	}
+	if err := w.line(first); err != nil {
 		w.Discard()
 		return nil, err
 	}

@@ -11,14 +11,12 @@ import (
 	"sexton/shared/collect/planfile"
 	"sexton/shared/fault"
 	"sexton/shared/payload"
+	"sexton/shared/purge"
 	"sexton/shared/purge/deletions"
 	"sexton/shared/result"
 )
 
 const flushDeadline = 90 * time.Second
-
-// FewReferenced says that the second pass found a sign of another hub, of which the plan did not warn.
-const FewReferenced fault.Cause = "few_referenced"
 
 // Unprotected is the cause of an [UnprotectedError].
 const Unprotected fault.Cause = "unprotected"
@@ -31,7 +29,8 @@ func (*UnprotectedError) Unwrap() error   { return &fault.Error{Service: "storag
 
 // ApplyOptions is the operator's choices for the second pass.
 type ApplyOptions struct {
-	Wait time.Duration
+	Wait   time.Duration
+	Stated collect.Statement
 	// MaxDeletes and DeleteRate, in blobs a second, are zero for no limit.
 	MaxDeletes, DeleteRate int
 	WithoutSoftDelete      bool
@@ -40,9 +39,9 @@ type ApplyOptions struct {
 // Undo is the part of the record of deletes that holds every blob that a run may
 // have deleted. It is zero if there is none.
 type Undo struct {
-	RestoreSince time.Time `json:"restore_since,omitzero"`
-	RestoreUntil time.Time `json:"restore_until,omitzero"`
-	RestoreHub   string    `json:"restore_hub,omitempty"`
+	deletions.Span
+	// RestoreHub is a hub whose settings give the container.
+	RestoreHub string `json:"restore_hub,omitempty"`
 }
 
 // ApplyResult accounts for every blob of a plan.
@@ -73,37 +72,62 @@ func (r ApplyResult) Unmarked() int64 {
 	return r.Kept[collect.Unmarked].Blobs
 }
 
-// Admit makes the checks that need no scan, so that a refusal comes at once. It
-// returns what the account keeps of a deleted blob, if the options ask for that.
-func (s *Session) Admit(ctx context.Context, plan *planfile.File, options ApplyOptions) (payload.Protection, error) {
-	if s.hubConfig.Documents.Err != nil {
-		return payload.Protection{}, s.hubConfig.Documents.Err
+// left counts the orphans that the run was to delete, and that may still be there.
+func (r ApplyResult) left() int64 {
+	left := r.NotTried + r.Unmarked()
+	for _, count := range r.Failed {
+		left += count
+	}
+	return left
+}
+
+// Admit makes the checks that need no scan, so that a refusal comes at once.
+func (s *Session) Admit(ctx context.Context, plan *planfile.File, options ApplyOptions) error {
+	if s.hub.Documents.Err != nil {
+		return s.hub.Documents.Err
+	}
+	// Under a shorter retention than the plan's, the second pass judges anew.
+	if plan.Recent.Few && options.Stated.Retention >= plan.Stated.Retention {
+		return &FewReferencedError{plan.Recent, plan.Stated.Retention}
 	}
 	if err := plan.Admit(ctx, s.source, options.Wait); err != nil {
-		return payload.Protection{}, err
+		return err
 	}
-	return s.checkProtection(ctx, options)
+	if err := s.checkProtection(ctx, plan, options); err != nil {
+		return err
+	}
+	notice, err := s.stores[0].Prepare(ctx)
+	if notice != "" {
+		s.notify(notice)
+	}
+	if err != nil {
+		return err
+	}
+	return s.checkRecord(ctx, options.Stated.RetiredHubs, time.Time{})
 }
 
-func (s *Session) checkProtection(ctx context.Context, options ApplyOptions) (payload.Protection, error) {
+// checkProtection wants deleted blobs kept for the signal delay, since a mistake shows only when a token is read.
+func (s *Session) checkProtection(ctx context.Context, plan *planfile.File, options ApplyOptions) error {
 	if options.WithoutSoftDelete {
-		return payload.Protection{}, nil
+		return nil
 	}
-	protection := s.payloads.VerifyProtection(ctx, 0)
-	if protection.Undo() != payload.On {
-		return protection, &UnprotectedError{protection}
+	if protection := s.payloads.VerifyProtection(ctx, 0, plan.Margin.SignalDelay); protection.UndoAfter(plan.Margin.SignalDelay) != payload.On {
+		return &UnprotectedError{protection}
 	}
-	return protection, nil
+	return nil
 }
 
-// Apply makes the second pass, and deletes what both passes found orphaned.
+// Apply makes the second pass, and deletes what both passes found orphaned. Call [Session.Admit] first.
 func (s *Session) Apply(ctx context.Context, plan *planfile.File, options ApplyOptions) (ApplyResult, error) {
 	r := ApplyResult{
 		Planned: payload.Sum{Blobs: plan.Blobs, Bytes: plan.Bytes}, NotTried: plan.Blobs, Failed: map[fault.Cause]int64{},
 		Run: result.Start(Name, s.Target()),
 	}
+	r.Run.Ending = Running
+	s.saveStatus(ctx, r)
 	err := s.apply(ctx, plan, options, &r)
-	r.Run = r.Run.End(ctx, err, r.NotTried > 0 || len(r.Failed) > 0 || r.Unmarked() > 0)
+	r.Run = r.Run.End(ctx, err, r.left() > 0)
+	s.saveStatus(ctx, r)
 	return r, err
 }
 
@@ -119,7 +143,7 @@ func (s *Session) apply(ctx context.Context, plan *planfile.File, options ApplyO
 	if err != nil {
 		return err
 	}
-	recent, err := second.Sample()
+	recent, err := second.Sample(options.Stated.Retention)
 	if err != nil {
 		return err
 	}
@@ -137,15 +161,24 @@ func (s *Session) apply(ctx context.Context, plan *planfile.File, options ApplyO
 	}
 	r.Scanned = &Scanned{Hubs: second.Hubs, Horizon: second.Horizon, HeldBy: second.HeldBy, Kept: kept, Recent: recent}
 	r.Gone, r.NotTried = gone, orphans
-	// The operator agreed to a plan without this warning.
-	if recent.Few && !plan.Recent.Few && orphans > 0 {
-		return &fault.Error{Cause: FewReferenced}
+	if recent.Few {
+		return &FewReferencedError{recent, options.Stated.Retention}
 	}
 	// Hours may have passed since Admit.
-	if _, err := s.checkProtection(ctx, options); err != nil {
+	if err := s.checkRecord(ctx, options.Stated.RetiredHubs, plan.Made); err != nil {
 		return err
 	}
-	return s.remove(ctx, second.Orphans(), options, r)
+	if err := s.checkProtection(ctx, plan, options); err != nil {
+		return err
+	}
+	// The record is the way back, so it too must outlast the signal delay.
+	record := deletions.NewLog(s.stores[0], max(s.keepDays, int(plan.Margin.SignalDelay/day)+1), slog.New(slog.DiscardHandler))
+	defer record.Close()
+	err = s.remove(ctx, record, second.Orphans(), options, r)
+	if err := record.Expire(ctx); err != nil {
+		s.notify("The old pages of the record of deletes stay for now: " + fault.Of(err).Error())
+	}
+	return err
 }
 
 func blobsOf(plan *planfile.File) iter.Seq2[collect.Blob, error] {
@@ -158,18 +191,7 @@ func blobsOf(plan *planfile.File) iter.Seq2[collect.Blob, error] {
 	}
 }
 
-func (s *Session) remove(ctx context.Context, orphans iter.Seq2[collect.Blob, error], options ApplyOptions, r *ApplyResult) error {
-	if s.hubConfig.Documents.Err != nil {
-		return s.hubConfig.Documents.Err
-	}
-	store, err := s.hubConfig.Documents.Value.Open()
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	record := deletions.NewLog(store, s.keepDays, slog.New(slog.DiscardHandler))
-	defer record.Close()
-
+func (s *Session) remove(ctx context.Context, record *deletions.Log, orphans iter.Seq2[collect.Blob, error], options ApplyOptions, r *ApplyResult) error {
 	toDelete := r.NotTried
 	if options.MaxDeletes > 0 {
 		toDelete = min(toDelete, int64(options.MaxDeletes))
@@ -181,7 +203,7 @@ func (s *Session) remove(ctx context.Context, orphans iter.Seq2[collect.Blob, er
 			for i, blob := range blobs {
 				proved[i] = deletions.Proved{Blob: deletions.Blob{Account: s.source.Account, Container: s.source.ContainerName, Name: blob.Name}, Bytes: blob.Bytes, ETag: blob.ETag}
 			}
-			batch, err := record.Begin(ctx, s.hub, deletions.ByCollect, proved)
+			batch, err := record.Begin(ctx, purge.Hub{}, deletions.ByCollect, proved)
 			return batch.Confirm, err
 		},
 		Delete:     s.payloads.Inventory().Delete,
@@ -198,7 +220,7 @@ func (s *Session) remove(ctx context.Context, orphans iter.Seq2[collect.Blob, er
 	defer cancel()
 	r.Unconfirmed = record.Flush(flushCtx) != nil
 	if span := record.Written(); !span.Since.IsZero() {
-		r.Undo = Undo{RestoreSince: span.Since, RestoreUntil: span.Until, RestoreHub: s.hub.Name}
+		r.Undo = Undo{Span: span, RestoreHub: s.hub.Name}
 	}
 	return err
 }

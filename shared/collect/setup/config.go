@@ -28,6 +28,8 @@ const (
 type Config struct {
 	// SchedulerRate is in calls a second. Zero is no limit.
 	SchedulerRate int
+	// Notify gets what the operator should know beside a result. It may be nil.
+	Notify func(string)
 
 	hubs     []purgesetup.HubConfig
 	keepDays int
@@ -79,6 +81,14 @@ func (c *Config) HubNames() (names []string) {
 		names = append(names, hub.Name)
 	}
 	return names
+}
+
+// Setting returns the name under which the hub of that name has a setting of its own.
+func (c *Config) Setting(hub, name string) string {
+	if i := slices.IndexFunc(c.hubs, func(h purgesetup.HubConfig) bool { return h.Name == hub }); i >= 0 {
+		return c.hubs[i].Setting(name)
+	}
+	return name
 }
 
 // Pick returns the id of the hub of that name. An empty name will do where

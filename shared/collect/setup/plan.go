@@ -6,6 +6,7 @@ import (
 
 	"sexton/shared/collect"
 	"sexton/shared/collect/planfile"
+	"sexton/shared/fault"
 	"sexton/shared/payload"
 	"sexton/shared/result"
 )
@@ -39,6 +40,8 @@ type Findings struct {
 	Scanned
 	Orphans payload.Sum `json:"orphans"`
 	ByAge   []AgeBand   `json:"by_age"`
+	// UnmarkedByAge is the orphans that stay out of the plan for lack of a marker.
+	UnmarkedByAge []AgeBand `json:"unmarked_by_age"`
 	// Made is by storage's clock.
 	Made time.Time `json:"made_at"`
 }
@@ -50,13 +53,24 @@ type PlanResult struct {
 }
 
 // Plan makes the first pass and writes its orphans to a file. It changes nothing else.
-func (s *Session) Plan(ctx context.Context, path string, margin collect.Margin) (PlanResult, error) {
+// After a [FewReferencedError] the plan is written too, and carries that sign.
+func (s *Session) Plan(ctx context.Context, path string, margin collect.Margin, stated collect.Statement) (PlanResult, error) {
 	run := result.Start(Name, s.Target())
-	findings, err := s.plan(ctx, path, margin)
+	findings, err := s.plan(ctx, path, margin, stated)
 	return PlanResult{Findings: findings, Run: run.End(ctx, err, false)}, err
 }
 
-func (s *Session) plan(ctx context.Context, path string, margin collect.Margin) (*Findings, error) {
+func (s *Session) plan(ctx context.Context, path string, margin collect.Margin, stated collect.Statement) (*Findings, error) {
+	// If this pass fails, nobody must apply an earlier plan in its place, with the terms that it was to correct.
+	if err := planfile.Remove(path); err != nil {
+		return nil, err
+	}
+	switch err := s.checkRecord(ctx, stated.RetiredHubs, time.Time{}); {
+	case fault.Is(err, OtherHubDeletes), err != nil && ctx.Err() != nil:
+		return nil, err
+	case err != nil: // a plan needs no role there
+		s.notify("The record of deletes cannot be read (" + fault.Of(err).Error() + "), so only apply will look there for other hubs.")
+	}
 	listing, err := newSpool()
 	if err != nil {
 		return nil, err
@@ -68,18 +82,18 @@ func (s *Session) plan(ctx context.Context, path string, margin collect.Margin) 
 	if err != nil {
 		return nil, err
 	}
-	recent, err := pass.Sample()
+	recent, err := pass.Sample(stated.Retention)
 	if err != nil {
 		return nil, err
 	}
-	file, err := planfile.Create(path, planfile.Header{Plan: pass.Plan(), Hub: s.hub.ID, Recent: recent})
+	file, err := planfile.Create(path, planfile.Header{Plan: pass.Plan(), Hub: s.hub.ID(), Recent: recent, Stated: stated})
 	if err != nil {
 		return nil, err
 	}
 	defer file.Discard()
 	findings := &Findings{
 		Scanned: Scanned{Hubs: pass.Hubs, Horizon: pass.Horizon, HeldBy: pass.HeldBy, Kept: Kept{}, Recent: recent}, Made: pass.Ended,
-		ByAge: []AgeBand{{}, {FromDays: 7}, {FromDays: 30}, {FromDays: 90}, {FromDays: 365}},
+		ByAge: newAgeBands(), UnmarkedByAge: newAgeBands(),
 	}
 	for blob, err := range pass.Verdicts() {
 		if err == nil && blob.Verdict == collect.Orphan {
@@ -96,17 +110,32 @@ func (s *Session) plan(ctx context.Context, path string, margin collect.Margin) 
 	if err := file.Commit(); err != nil {
 		return nil, err
 	}
+	if recent.Few {
+		return findings, &FewReferencedError{recent, stated.Retention}
+	}
 	return findings, nil
 }
 
 func (f *Findings) count(blob collect.Judged, days int) {
-	if blob.Verdict != collect.Orphan {
-		f.Kept[blob.Verdict] = add(f.Kept[blob.Verdict], blob.Blob)
+	if blob.Verdict == collect.Orphan {
+		f.Orphans = add(f.Orphans, blob.Blob)
+		addByAge(f.ByAge, blob.Blob, days)
 		return
 	}
-	band := len(f.ByAge) - 1
-	for band > 0 && days < f.ByAge[band].FromDays {
+	f.Kept[blob.Verdict] = add(f.Kept[blob.Verdict], blob.Blob)
+	if blob.Verdict == collect.Unmarked {
+		addByAge(f.UnmarkedByAge, blob.Blob, days)
+	}
+}
+
+func newAgeBands() []AgeBand {
+	return []AgeBand{{}, {FromDays: 7}, {FromDays: 30}, {FromDays: 90}, {FromDays: 365}}
+}
+
+func addByAge(bands []AgeBand, blob collect.Blob, days int) {
+	band := len(bands) - 1
+	for band > 0 && days < bands[band].FromDays {
 		band--
 	}
-	f.Orphans, f.ByAge[band].Sum = add(f.Orphans, blob.Blob), add(f.ByAge[band].Sum, blob.Blob)
+	bands[band].Sum = add(bands[band].Sum, blob)
 }

@@ -8,9 +8,9 @@ import (
 	"sexton/shared/collect"
 	"sexton/shared/collect/internal/removal"
 	"sexton/shared/payload"
-	"sexton/shared/purge"
 	purgesetup "sexton/shared/purge/setup"
 	"sexton/shared/scheduler"
+	"sexton/shared/state"
 	"sexton/shared/storage"
 )
 
@@ -20,11 +20,13 @@ type Session struct {
 	Progress collect.Progress
 
 	// hub is the one whose settings gave the container.
-	hub       purge.Hub
-	hubConfig purgesetup.HubConfig
-	keepDays  int
-	payloads  *payload.Store
-	clients   []*scheduler.Client
+	hub      purgesetup.HubConfig
+	keepDays int
+	payloads *payload.Store
+	clients  []*scheduler.Client
+	// stores has Sexton's documents. The first is the one that is written to.
+	stores []*state.Store
+	notify func(string)
 	// source gets its spool for each pass.
 	source collect.Source
 }
@@ -46,7 +48,18 @@ func (c *Config) Open(hubID string) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{hub: purge.Hub{ID: hubID, Name: c.hubs[picked].Name}, hubConfig: c.hubs[picked], keepDays: c.keepDays, payloads: payloads}
+	s := &Session{hub: c.hubs[picked], keepDays: c.keepDays, payloads: payloads, notify: c.Notify}
+	if s.notify == nil {
+		s.notify = func(string) {}
+	}
+	for _, place := range s.hub.Places() {
+		store, err := place.Open()
+		if err != nil {
+			s.Close()
+			return nil, err
+		}
+		s.stores = append(s.stores, store)
+	}
 	s.source = collect.Source{Account: accountOf(here), ContainerName: here.Container, Container: payloads.Inventory(), Progress: &s.Progress}
 	pace := rate.NewLimiter(rate.Inf, 1)
 	if c.SchedulerRate > 0 {
@@ -70,12 +83,15 @@ func (c *Config) Open(hubID string) (*Session, error) {
 func (s *Session) Target() string { return s.source.Account + "/" + s.source.ContainerName }
 
 // Setting returns the name under which the container's hub reads a setting.
-func (s *Session) Setting(name string) string { return s.hubConfig.Setting(name) }
+func (s *Session) Setting(name string) string { return s.hub.Setting(name) }
 
 // Close closes the clients.
 func (s *Session) Close() {
 	for _, client := range s.clients {
 		client.Close()
+	}
+	for _, store := range s.stores {
+		store.Close()
 	}
 	s.payloads.Close()
 }

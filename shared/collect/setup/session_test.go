@@ -59,7 +59,7 @@ func TestALiveTokenIsLookedUpInTheAccountThatItNames(t *testing.T) {
 		for _, picked := range c.hubs {
 			session, err := c.Open(picked.ID())
 			require.NoError(t, err)
-			_, err = session.Plan(t.Context(), filepath.Join(t.TempDir(), "plan"), collect.Margin{Grace: collect.DefaultGrace})
+			_, err = session.Plan(t.Context(), filepath.Join(t.TempDir(), "plan"), collect.Margin{Grace: collect.DefaultGrace}, collect.Statement{})
 			session.Close()
 			if test.want == "" {
 				assert.NoError(t, err, "%s, --hub %s", name, picked.Name)

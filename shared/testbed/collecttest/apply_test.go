@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"sexton/shared/collect"
+	"sexton/shared/collect/setup"
 	"sexton/shared/fault"
 	"sexton/shared/purge"
 	"sexton/shared/purge/deletions"
@@ -58,7 +59,7 @@ func TestRestoreUndoesARun(t *testing.T) {
 // undo runs the command that apply printed.
 func (h *harness) undo(stdout string) {
 	h.Helper()
-	undo := regexp.MustCompile(`sexton (restore --hub orders .*)`).FindStringSubmatch(stdout)
+	undo := regexp.MustCompile(`sexton (restore --hub orders --by collect .*)`).FindStringSubmatch(stdout)
 	require.NotNil(h, undo, stdout)
 	h.run(0, append(strings.Fields(undo[1]), "--yes")...)
 }
@@ -91,34 +92,122 @@ func TestTheUndoCoversDeletesWhoseAnswerWasLostAndNoLaterRun(t *testing.T) {
 	assert.ElementsMatch(t, h.orphans(), append(h.gone(), first...))
 }
 
-func TestTheSignOfAHiddenHubReachesWhoeverApplies(t *testing.T) {
+func TestAFailedPlanLeavesNoEarlierOneToApply(t *testing.T) {
 	h := newHarness(t, 1)
 	h.plan()
-	for range 20 {
-		h.blobs.Put(containerName, NewName(), blobserver.Blob{})
-	}
-	assert.Regexp(t, "(?s)in the second scan, only 0 of the 20 payloads.*make a new plan. Nothing was deleted", h.stderr(1, applyArgs()...))
-	assert.Empty(t, h.gone())
-
-	h.plan("--longest-signal-delay", "2d")
-	const told = "(?s)a grace of 7 days and a signal delay of 2 days. Its horizon is .*in the plan's scan, only 0 of the 20 payloads"
-	assert.Regexp(t, told, h.stderr(0, "collect", "list", planFile))
-	assert.Regexp(t, told+".*pass --yes", h.stderr(2, "collect", "apply", planFile, "--no-other-hubs"))
-	assert.True(t, h.apply(0).Recent.Few)
-	assert.ElementsMatch(t, h.orphans(), h.gone())
-}
-
-func TestAFailedPlanNamesTheOneThatRemains(t *testing.T) {
-	h := newHarness(t, 1)
-	assert.NotContains(t, h.stderr(0, planArgs()...), "earlier plan")
-	const remains = "an earlier plan remains in plan.jsonl.* a signal delay of 0"
-	h.hub.SetHook(func(string) error { return status.Error(codes.PermissionDenied, "no") })
-	assert.Regexp(t, remains, h.stderr(1, planArgs("--longest-signal-delay", "90d")...))
-
 	const misspelt = "HUBS_billing_DURABLE_TASK_SCHEDULER_CONNECTION_STRING"
 	h.settings[misspelt] = h.hub.ConnectionString()
-	assert.Regexp(t, "(?s)"+remains+".*"+misspelt+" looks meant for a hub", h.stderr(2, planArgs()...))
-	assert.Contains(t, h.stderr(2, applyArgs()...), misspelt+" looks meant for a hub")
+	assert.Contains(t, h.stderr(2, planArgs()...), misspelt)
+	assert.Contains(t, h.stderr(2, applyArgs()...), misspelt)
+	delete(h.settings, misspelt)
+	assert.Regexp(t, "an earlier plan remains in plan.jsonl.* a signal delay of 0", h.stderr(2, planArgs("--grace", "0")...))
+
+	h.hub.SetHook(func(string) error { return status.Error(codes.PermissionDenied, "no") })
+	h.run(1, planArgs("--longest-signal-delay", "90d")...)
+	h.hub.SetHook(nil)
+	assert.Contains(t, h.stderr(2, applyArgs()...), "plan.jsonl cannot be read")
+	assert.Empty(t, h.gone())
+}
+
+func TestSoftDeleteMustOutlastTheSignalDelay(t *testing.T) {
+	h := newHarness(t, 1)
+	h.settings["PURGE_RECORD_DAYS"] = "5"
+	h.plan("--longest-signal-delay", "10d")
+	assert.Contains(t, h.stderr(2, applyArgs()...), "soft delete keeps a blob for 7 days, but a mistake may show only after the signal delay of 10 days")
+	assert.Empty(t, h.gone())
+
+	h.blobs.Protect(30, false)
+	stdout, _ := h.run(0, applyArgs()...)
+	assert.ElementsMatch(t, h.orphans(), h.gone())
+	h.blobs.Advance(9 * day)
+	h.plan()
+	h.apply(0)
+	h.undo(stdout)
+	assert.Empty(t, h.gone(), "the record lasts as long")
+}
+
+func TestWithoutHostStorageTheRecordIsInThePayloadAccount(t *testing.T) {
+	h := newHarness(t, 1)
+	delete(h.settings, "AzureWebJobsStorage")
+	h.plan()
+	calls := h.hub.Calls()
+	h.blobs.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+		if container, _ := blobserver.Locate(r); container == "sexton" {
+			blobserver.Refuse(w, http.StatusForbidden, "AuthorizationPermissionMismatch")
+			return
+		}
+		service.ServeHTTP(w, r)
+	})
+	assert.Regexp(t, "PAYLOAD_STORAGE_CONNECTION_STRING does not let.*Storage Blob Data Contributor.*AzureWebJobsStorage", h.stderr(2, applyArgs()...))
+	assert.Equal(t, calls, h.hub.Calls(), "the refusal comes before the scan")
+	h.plan()
+
+	h.blobs.SetHook(nil)
+	stdout, stderr := h.run(0, applyArgs()...)
+	assert.Contains(t, stderr, "Made the container "+h.blobs.Endpoint+"/sexton")
+	assert.ElementsMatch(t, h.orphans(), h.gone())
+	assert.NotContains(t, h.stderr(0, applyArgs()...), "Made the container")
+
+	h.blobs.Advance(91 * day)
+	listed, _ := h.run(0, "deleted")
+	require.NotEmpty(t, listed)
+	assert.Contains(t, stdout, "--by collect")
+	h.apply(0)
+	listed, _ = h.run(0, "deleted", "--json")
+	assert.Empty(t, listed, "apply expires the record")
+}
+
+func TestStatusShowsTheLastCollection(t *testing.T) {
+	h := newHarness(t, 1)
+	type shown struct {
+		Collect *struct{ Containers []setup.Collection }
+	}
+	h.plan()
+	assert.Nil(t, decoded[shown](h, 0, []string{"status"}).Collect)
+
+	applied := h.apply(3, "--max-deletes", "2")
+	assert.Equal(t, []setup.Collection{{Planned: applied.Planned, Deleted: applied.Deleted, Left: 7, Undo: applied.Undo, Run: applied.Run}},
+		decoded[shown](h, 0, []string{"status"}).Collect.Containers)
+	h.apply(0)
+	h.settings = map[string]string{"AzureWebJobsStorage": h.blobs.ConnectionString()}
+	stdout, _ := h.run(0, "status")
+	assert.Regexp(t, `(?s)COLLECT\nContainer +`+h.payloads.URL()+`\nLast collection .*, complete\n.*Deleted +7 blobs.*sexton restore`, stdout)
+}
+
+func TestAFullDiskOnStandardOutputIsNotBlamedOnTheTemporaryFolder(t *testing.T) {
+	h := newHarness(t, 1)
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	if err != nil {
+		t.Skip("this system has no /dev/full")
+	}
+	defer full.Close()
+	staged, err := checkout.Staged()
+	require.NoError(t, err)
+	h.plan()
+	var stderr process.Output
+	cmd := exec.Command(filepath.Join(staged, "sexton"), applyArgs()...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = h.dir, process.Environ(h.settings), full, &stderr
+	child, err := process.Start(cmd)
+	require.NoError(t, err)
+	assert.NotZero(t, child.Wait())
+	assert.NotContains(t, stderr.String(), "TMPDIR")
+}
+
+func TestAnInterruptedScanStillGivesTheTotals(t *testing.T) {
+	h := newHarness(t, 1)
+	h.plan()
+	scanning := make(chan struct{})
+	reached := sync.OnceFunc(func() { close(scanning) })
+	h.hub.SetHook(func(string) error { reached(); <-t.Context().Done(); return nil })
+	command := h.start(applyArgs()...)
+	<-scanning
+	stdout, _ := h.run(0, "status")
+	assert.Regexp(t, "Last collection .*, running", stdout)
+	command.Signal(os.Interrupt)
+	assert.Equal(t, 130, command.Wait())
+	assert.Regexp(t, `Planned +9 blobs.*\nDeleted +0 blobs.*\nNot tried +9`, command.Stdout.String())
+	stdout, _ = h.run(0, "status")
+	assert.Regexp(t, "Last collection .*, interrupted", stdout)
 }
 
 func TestApplyRefuses(t *testing.T) {
@@ -134,7 +223,6 @@ func TestApplyRefuses(t *testing.T) {
 	for _, c := range []struct{ setting, value, want string }{
 		{"PAYLOAD_CONTAINER_NAME", "other", "the plan is for " + h.payloads.URL()},
 		{"DURABLE_TASK_SCHEDULER_CONNECTION_STRING", h.startHub("orders").ConnectionString(), "other hubs or another scheduler"},
-		{"AzureWebJobsStorage", "", "AzureWebJobsStorage"},
 	} {
 		before := h.settings[c.setting]
 		h.settings[c.setting] = c.value
@@ -153,7 +241,7 @@ func TestApplyRefuses(t *testing.T) {
 	assert.Contains(t, h.stderr(2, applyArgs()...), "nothing shows that the account has soft delete")
 	assert.Equal(t, calls, h.hub.Calls(), "a refusal comes before the scan")
 
-	assert.Contains(t, h.stderr(1, applyArgs("--without-soft-delete")...), "denied", "the record cannot be written")
+	assert.Contains(t, h.stderr(2, applyArgs("--without-soft-delete")...), "AzureWebJobsStorage does not let", "the record cannot be written")
 	assert.Empty(t, h.gone())
 	h.blobs.SetHook(nil)
 	assert.Contains(t, h.stderr(0, applyArgs("--without-soft-delete", "--wait", "1h")...), "Warning: the wait is 1 hour")
@@ -188,7 +276,7 @@ func TestASecondPassInDoubtDeletesNothing(t *testing.T) {
 		assert.Equal(t, applied.Planned.Blobs, applied.NotTried)
 	}
 	h.hub.SetHook(func(string) error { h.blobs.Protect(0, false); return nil })
-	assert.Contains(t, h.stderr(1, applyArgs()...), "no longer shows soft delete")
+	assert.Contains(t, h.stderr(2, applyArgs()...), "neither soft delete nor versioning")
 	assert.Empty(t, h.gone())
 }
 
@@ -241,6 +329,7 @@ func TestARunThatIsStoppedIsOnRecordAndCanBeRepeated(t *testing.T) {
 			stdout, _ := h.run(0, "deleted", "--json")
 			for entry := range cli.Lines[deletions.Entry](stdout) {
 				assert.Equal(t, "collect", entry.By)
+				assert.Zero(t, entry.Hub, "it is filed under the container")
 				recorded = append(recorded, entry.Name)
 			}
 			require.NotEmpty(t, h.gone())

@@ -17,10 +17,9 @@ func TestApplyWithoutThePlansMarkerSettingIsNoSuccess(t *testing.T) {
 		setting := c.hub + c.setting
 		t.Run(setting, func(t *testing.T) {
 			h := newHarness(t, 1)
-			const connection = "DURABLE_TASK_SCHEDULER_CONNECTION_STRING"
-			delete(h.settings, connection)
+			delete(h.settings, connectionSetting)
 			delete(h.settings, "PAYLOAD_UNMARKED")
-			h.settings[c.hub+connection], h.settings[setting] = h.hub.ConnectionString(), c.value
+			h.settings[c.hub+connectionSetting], h.settings[setting] = h.hub.ConnectionString(), c.value
 			h.plan()
 
 			delete(h.settings, setting)

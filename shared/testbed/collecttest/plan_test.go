@@ -1,16 +1,20 @@
 package collecttest
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"sexton/shared/collect"
 	"sexton/shared/collect/planfile"
@@ -43,10 +47,15 @@ func TestPlanOnlyReadsAndFindsTheOrphansOfEachSDK(t *testing.T) {
 
 	delete(h.settings, "PAYLOAD_UNMARKED")
 	stdout, stderr := h.run(0, planArgs("--price-per-gb", "1000")...)
-	for _, want := range []string{`Orphans: 4 blobs`, `30 to 90 days +4 +\d+ kB +0\.06`, `unmarked +14 `, `PAYLOAD_UNMARKED=delete`, `Instance order:0 of hub orders holds it back`} {
+	for _, want := range []string{
+		`Orphans: 18 blobs`, `not in the plan: 14 blobs`, `30 to 90 days +14 +\d+ kB +0\.2\d`, `In the plan: 4 blobs`,
+		`30 to 90 days +4 +\d+ kB +0\.06`, `unmarked +14 `, `PAYLOAD_UNMARKED=delete`, `Instance order:0 of hub orders holds it back`,
+	} {
 		assert.Regexp(t, want, stdout)
 	}
 	assert.NotContains(t, stderr, "Warning")
+	priced := decoded[map[string]any](h, 0, planArgs("--price-per-gb", "1000"))
+	assert.InDelta(t, 3.5*priced["monthly_cost"].(float64), priced["unmarked_monthly_cost"], 0.001)
 	h.settings["PAYLOAD_EXTRA_MARKERS"] = "durabletask_sha256"
 	assert.EqualValues(t, 8, h.plan().Orphans.Blobs)
 	assert.Zero(t, h.plan("--longest-signal-delay", "33 days").Orphans.Blobs)
@@ -59,8 +68,6 @@ func TestEveryHubIsScannedWhicheverIsPicked(t *testing.T) {
 	h.settings["HUBS__billing__PAYLOAD_CONTAINER_NAME"] = "billing-payloads"
 	assert.Contains(t, h.stderr(2, planArgs()...), "--hub must pick whose container to collect: orders, billing")
 	assert.Contains(t, h.stderr(2, planArgs("--hub", "nope")...), "nope is not configured")
-	assert.Contains(t, h.stderr(1, planArgs("--hub", "orders")...), "hub billing: the scan found no reference")
-	assert.NoFileExists(t, filepath.Join(h.dir, planFile))
 
 	billing.PutEntities(taskhub.Entity{ID: "@a@1", Modified: h.blobs.Now(), State: "blob:v1:" + containerName + ":" + shared})
 	assert.Len(t, h.plan("--hub", "Orders").Hubs, 2)
@@ -69,20 +76,55 @@ func TestEveryHubIsScannedWhicheverIsPicked(t *testing.T) {
 	assert.ElementsMatch(t, h.orphans()[1:], h.gone())
 
 	h.settings["HUBS__third__TASKHUB_NAME"] = "third"
-	assert.Contains(t, h.stderr(1, planArgs("--hub", "orders")...), "hub third: scheduler: not_found")
 	assert.Contains(t, h.stderr(2, applyArgs()...), "the settings give other hubs")
+	assert.Regexp(t, "hub third: scheduler: not_found.*Check HUBS__third__TASKHUB_NAME", h.stderr(1, planArgs("--hub", "orders")...))
 	h.settings["HUBS__third__DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = "Endpoint=http://" + billing.Address
 	assert.Contains(t, h.stderr(2, planArgs("--hub", "orders")...), "HUBS__third__")
 }
 
-func TestFewRecentReferencesSuggestAnotherHub(t *testing.T) {
+func TestAHubThatNeverStoredAPayloadBlocksNothing(t *testing.T) {
+	h := newHarness(t, 1)
+	h.settings["HUBS__idle__"+connectionSetting] = h.startHub("idle").ConnectionString()
+	h.plan("--hub", "orders")
+	assert.ElementsMatch(t, h.orphans(), h.planned())
+	stdout, _ := h.run(0, planArgs("--hub", "idle")...)
+	assert.Contains(t, stdout, "plan again with HUBS__idle__PAYLOAD_UNMARKED=delete")
+
+	delete(h.settings, connectionSetting)
+	assert.Contains(t, h.stderr(1, planArgs()...), "the scan found no reference")
+	assert.NoFileExists(t, filepath.Join(h.dir, planFile))
+}
+
+func TestBusyEntitiesArePlannedInFewCalls(t *testing.T) {
 	h := newHarness(t, 0)
-	for range 20 {
-		h.blobs.Put(containerName, NewName(), blobserver.Blob{})
+	hub, err := taskhub.Start(taskhub.Options{})
+	require.NoError(t, err)
+	defer hub.Close()
+	h.settings["DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = hub.ConnectionString()
+	now, entities, live := h.blobs.Now(), make([]taskhub.Entity, 1000), make([]string, 1000)
+	for i := range entities {
+		live[i] = NewName()
+		h.blobs.Put(containerName, live[i], blobserver.Blob{Modified: now.Add(-40 * day)})
+		entities[i] = taskhub.Entity{ID: fmt.Sprint("@counter@", i), Modified: now, State: `{"saved":"blob:v1:` + containerName + ":" + live[i] + `"}`}
 	}
-	stdout, stderr := h.run(0, planArgs()...)
-	assert.Contains(t, stderr, "only 0 of the 20 payloads of the last 7 days are referred to")
-	assert.Contains(t, stdout, "There is nothing to collect")
+	hub.PutEntities(entities...)
+	// Each call stands for 25 ms, in which 50 entities are written.
+	var writes atomic.Int64
+	hub.SetHook(func(string) error {
+		for range 50 {
+			write := writes.Add(1)
+			entity := entities[write%1000]
+			entity.Modified = now.Add(time.Duration(write) * time.Second / 2000)
+			hub.PutEntities(entity)
+		}
+		if hub.Calls() > 2400 {
+			return status.Error(codes.PermissionDenied, "a minute has passed")
+		}
+		return nil
+	})
+	assert.Equal(t, 1000, h.plan().Hubs[0].Entities)
+	planned := h.planned()
+	assert.False(t, slices.ContainsFunc(live, func(name string) bool { return slices.Contains(planned, name) }))
 }
 
 func TestPlanRefusesWrongArguments(t *testing.T) {
@@ -97,11 +139,23 @@ func TestPlanRefusesWrongArguments(t *testing.T) {
 		"exists and is not a plan":          planArgs("--out", "notes.txt"),
 		"cannot be written":                 planArgs("--out", "no/folder/plan"),
 		"notes.txt is not a plan":           {"collect", "list", "notes.txt"},
+		"accepts 1 arg":                     {"collect", "apply", planFile, "other.jsonl", "--no-other-hubs"},
 		`unknown command "paln"`:            {"collect", "paln"},
 	} {
 		assert.Contains(t, h.stderr(2, args...), want)
 	}
 	assert.Zero(t, h.hub.Calls())
+}
+
+func TestNoFlagIsDroppedInSilence(t *testing.T) {
+	h := newHarness(t, 1)
+	require.NoError(t, os.WriteFile(filepath.Join(h.dir, "my.json"), []byte(`{"Values": {}}`), 0o600))
+	stdout, stderr := h.run(0, planArgs("--retired-hub", "orders", "--settings", "my.json")...)
+	assert.Contains(t, stderr, `--retired-hub has no effect for ["orders"]`)
+	assert.Contains(t, stdout, "--no-other-hubs --settings my.json\n")
+	assert.Contains(t, h.stderr(0, "collect", "list", planFile, "--settings", "my.json"), "--settings has no effect")
+	stdout, _ = h.run(0, applyArgs("--wait", "0", "--settings", "my.json")...)
+	assert.Regexp(t, "sexton restore .* --settings my.json\n", stdout)
 }
 
 func TestTheStatedRateIsKept(t *testing.T) {

@@ -88,7 +88,7 @@ func (r *run) try(ctx context.Context, attempts []*attempt) error {
 				if err := fault.Guard(func() error { a.outcome = r.Delete(covered, a.blob); return nil }); err != nil {
 					a.outcome = purge.Outcome{Reason: *fault.Of(err), DeleteSent: true}
 				}
-				fates[i] = fateOf(a.outcome)
+				fates[i] = deletions.OutcomeOf(a.outcome)
 				a.mayBeGone = a.mayBeGone || fates[i] != deletions.NotDeleted
 			}
 		}
@@ -96,19 +96,6 @@ func (r *run) try(ctx context.Context, attempts []*attempt) error {
 	deletes.Wait()
 	confirm(fates)
 	return nil
-}
-
-// fateOf leaves a blob in doubt unless a refusal shows that it is still there: the
-// SDK repeats a request whose answer it lost, and the first one may have deleted it.
-func fateOf(outcome purge.Outcome) deletions.Outcome {
-	switch outcome.Reason.Cause {
-	case purge.BlobDeleted:
-		return deletions.Deleted
-	case purge.Leased, purge.Immutable, purge.Unmarked:
-		return deletions.NotDeleted
-	default:
-		return deletions.Unknown
-	}
 }
 
 // count adds a batch to the result. It returns storage's error if that was every blob's.

@@ -64,7 +64,7 @@ func (c collection) run(result any, args ...string) (measurement, error) {
 		"PAYLOAD_STORAGE_CONNECTION_STRING":        c.account.ConnectionString(),
 		"DURABLE_TASK_SCHEDULER_CONNECTION_STRING": c.hub.ConnectionString(),
 		"AzureWebJobsStorage":                      c.host.ConnectionString(),
-	}, append(args, "--scheduler-rate", "0", "--json")...)
+	}, append(args, "--json")...)
 	if err != nil {
 		return sexton, err
 	}
@@ -73,7 +73,7 @@ func (c collection) run(result any, args ...string) (measurement, error) {
 
 func (c collection) plan() (measurement, error) {
 	var planned setup.PlanResult
-	sexton, err := c.run(&planned, "collect", "plan", "--out", filepath.Join(c.dir, "plan"), "--longest-signal-delay", "0")
+	sexton, err := c.run(&planned, "collect", "plan", "--out", filepath.Join(c.dir, "plan"), "--longest-signal-delay", "0", "--scheduler-rate", "0")
 	if err != nil {
 		return sexton, err
 	}
@@ -87,7 +87,7 @@ func (c collection) plan() (measurement, error) {
 func (c collection) apply(deletes int64) (measurement, error) {
 	var applied setup.ApplyResult
 	sexton, err := c.run(&applied, "collect", "apply", filepath.Join(c.dir, "plan"), "--no-other-hubs", "--yes", "--wait", "0",
-		"--without-soft-delete", "--delete-rate", "0", "--max-deletes", fmt.Sprint(deletes))
+		"--without-soft-delete", "--scheduler-rate", "0", "--delete-rate", "0", "--max-deletes", fmt.Sprint(deletes))
 	if err != nil {
 		return sexton, err
 	}
