@@ -70,8 +70,9 @@ type Pass struct {
 	margin Margin
 	source Source
 	listed *keySet
-	// tombstoned has no part in any verdict.
+	// tombstoned and backlog are for the sample, and have no part in any verdict.
 	tombstoned map[key]bool
+	backlog    bool
 }
 
 // Run makes a pass. The listing comes first: a blob that is written during the

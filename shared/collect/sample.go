@@ -8,6 +8,8 @@ import (
 const (
 	// DefaultRetention is how long a hub is taken to refer to a payload, unless the operator states another time.
 	DefaultRetention = 7 * 24 * time.Hour
+	// MaxTombstones is the most that a hub shows. A fetch has no cursor.
+	MaxTombstones = 1000
 	// smallestSample is the fewest recent blobs that tell anything.
 	smallestSample = 20
 )
@@ -26,6 +28,8 @@ type Sample struct {
 	Referenced int64 `json:"referenced"`
 	// Tombstoned is not part of Blobs: a configured hub has let go of these, and the purge is still to delete them.
 	Tombstoned int64 `json:"tombstoned,omitempty"`
+	// Backlog says that a hub has more pending tombstones than it shows.
+	Backlog bool `json:"tombstone_backlog,omitempty"`
 	// Few says that so few are referenced that a hub may be missing from the settings.
 	Few bool `json:"few_referenced"`
 }
@@ -36,7 +40,9 @@ func (p *Pass) readTombstones(ctx context.Context) {
 		if !hub.WritesHere {
 			continue
 		}
-		for _, token := range hub.Tombstones(ctx) {
+		tokens := hub.Tombstones(ctx)
+		p.backlog = p.backlog || len(tokens) >= MaxTombstones
+		for _, token := range tokens {
 			to, _ := referenceIn(p.source.ContainerName, token)
 			if name, isPayload := keyOfName(to.Name); isPayload {
 				p.tombstoned[name] = true
@@ -70,6 +76,7 @@ func (p *Pass) Sample(retention time.Duration) (sample Sample, err error) {
 			sample.Blobs++
 		}
 	}
+	sample.Backlog = p.backlog
 	sample.Few = sample.Blobs >= smallestSample && 2*sample.Referenced < sample.Blobs
 	return sample, nil
 }

@@ -30,8 +30,6 @@ const (
 	fewRows      = 4
 	// maxHistoryEvents ends a stream that never would.
 	maxHistoryEvents = 100_000_000
-	// maxTombstones is the most that a fetch gives. It has no cursor.
-	maxTombstones = 1000
 )
 
 // Reader reads a hub's instances, histories and entities. It implements [collect.Reader].
@@ -196,7 +194,7 @@ func (r *Reader) Tombstones(ctx context.Context) (tokens []string) {
 	if r.awaitTurn(ctx) != nil {
 		return nil
 	}
-	tombstones, _ := r.client.Fetch(ctx, maxTombstones)
+	tombstones, _ := r.client.Fetch(ctx, collect.MaxTombstones)
 	for _, tombstone := range tombstones {
 		tokens = append(tokens, tombstone.Token)
 	}

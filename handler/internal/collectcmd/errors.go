@@ -45,7 +45,7 @@ func explain(err error, settings *setup.Config, path, consequence string) error 
 		return nil
 	}
 	if sign := describeSign(err); sign != "" {
-		return cli.Refuse(sign + ". " + consequence)
+		return cli.Refuse(sign + "\n" + consequence)
 	}
 	failure := fault.Of(err)
 	text := failure.Error()
@@ -74,7 +74,7 @@ func explain(err error, settings *setup.Config, path, consequence string) error 
 	return cli.Fail(text + ". " + consequence)
 }
 
-const addTheHub = "add it to the settings, as HUBS__NAME__" + scheduler.ConnectionSetting + " with its TaskHub=, and plan again"
+const addTheHub = "add it to the settings, as HUBS__NAME__" + scheduler.ConnectionSetting + " with its TaskHub= (and any HUBS__NAME__PAYLOAD_ settings of its own), and plan again"
 
 // describeSign words a sign of a hub that is not configured. It is "" for any other error.
 func describeSign(err error) string {
@@ -95,13 +95,13 @@ func describeSign(err error) string {
 }
 
 func describeFew(few *setup.FewReferencedError) string {
-	text := fmt.Sprintf("only %s of the %s payloads of the last %s are referred to. A hub that is not configured may write to this container, "+
-		"and its live blobs would look like orphans.\nIf there is one, %s.\n", humanize.Comma(few.Referenced), humanize.Comma(few.Blobs), inWords(few.Retention), addTheHub)
-	if few.Tombstoned > 0 {
-		text += fmt.Sprintf("%s more have a pending tombstone. The scheduler shows only the first, so run `sexton drain` and plan again.\n", humanize.Comma(few.Tombstoned))
-	} else {
-		text += "If the purge is behind, run `sexton drain` and plan again: a reader's role may not show pending tombstones.\n"
+	text := fmt.Sprintf("only %s of the %s payloads of the last %s are referred to. ", humanize.Comma(few.Referenced), humanize.Comma(few.Blobs), inWords(few.Retention))
+	if few.Backlog {
+		return text + "The purge is behind, and the scheduler shows only its first tombstones, so nothing tells whose the others are. Run `sexton drain`, and plan again."
 	}
-	return text + "If the hubs purge instances sooner, say so with --shortest-retention, such as 1d. " +
-		"Give 0 if they replace payloads all the time, as large entity states and ContinueAsNew do"
+	return text + "A hub that is not configured may write to this container, and its live blobs would look like orphans.\n" +
+		"If there is one, " + addTheHub + ".\n" +
+		"If the purge is behind, run `sexton drain` and plan again. A reader's role may not show the pending tombstones.\n" +
+		"If the hubs purge instances sooner, say so with --shortest-retention, such as 1d. " +
+		"Give 0 if they replace payloads all the time, as large entity states and ContinueAsNew do."
 }

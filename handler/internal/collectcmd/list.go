@@ -50,7 +50,7 @@ and its name. It reads only the file. With --json each line is an object.`,
 			a.Say(fmt.Sprintf("%s in %s, from a scan of %s.", blobsAndSize(payload.Sum{Blobs: plan.Blobs, Bytes: plan.Bytes}), containerOf(plan), hubsOf(plan)))
 			a.Say(termsOf(plan))
 			if plan.Recent.Few {
-				a.Say("Apply refuses this plan: " + describeFew(&setup.FewReferencedError{Sample: plan.Recent, Retention: plan.Stated.Retention}) + ".")
+				a.Say("Apply refuses this plan: " + describeFew(&setup.FewReferencedError{Sample: plan.Recent, Retention: plan.Stated.Retention}))
 			}
 			return nil
 		},

@@ -79,7 +79,7 @@ command with exit code 2, and apply refuses them too.`,
 			if planned.Findings != nil {
 				report.File, report.MonthlyCost = out, price.Monthly(planned.Orphans.Bytes)
 				report.UnmarkedMonthlyCost = price.Monthly(planned.Kept[collect.Unmarked].Bytes)
-				consequence = "The plan was written, and apply takes that flag too."
+				consequence = "The plan was written for review, but apply refuses it for the same cause."
 			}
 			printErr := a.Print(report)
 			return cmp.Or(explain(err, settings, out, consequence), printErr)

@@ -86,6 +86,11 @@ func TestPendingTombstonesAreNoSignOfAnotherHub(t *testing.T) {
 	h.apply(0)
 	assert.ElementsMatch(t, h.orphans(), h.gone())
 	assert.Len(t, tombstones.Rows(), 30)
+
+	tombstones.Add(h.write(collect.MaxTombstones)...)
+	refusal := h.stderr(2, planArgs()...)
+	assert.Contains(t, refusal, "The purge is behind")
+	assert.NotContains(t, refusal, "not configured")
 }
 
 func TestAnotherHubsDeletesStopBothCommandsUntilItIsStatedToBeRetired(t *testing.T) {

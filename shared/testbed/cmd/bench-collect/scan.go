@@ -56,7 +56,7 @@ func busyEntities(count, writesEach int, newcomers bool) (met bool, err error) {
 				write(rand.IntN(count))
 			}
 			if newcomers {
-				c.hub.PutEntities(taskhub.Entity{ID: fmt.Sprintf("@counter@%s", hexName(int(time.Since(started)/(10*time.Millisecond)))), Modified: time.Now(), State: "1"})
+				c.hub.PutEntities(taskhub.Entity{ID: fmt.Sprint("@counter@", count+int(time.Since(started)/(10*time.Millisecond))), Modified: time.Now(), State: "1"})
 			}
 		}
 	}()
