@@ -32,7 +32,7 @@ TESTBED := go run ./shared/testbed/cmd
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: azurite ## Purge 600 blobs on Azurite, under the stand-in Functions host
+demo: azurite ## Purge 600 blobs on Azurite under the stand-in Functions host; then drain, and restore a blob
 	@echo "Building. The first time takes a few minutes."
 	@$(TESTBED)/demo
 

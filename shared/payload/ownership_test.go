@@ -32,16 +32,15 @@ func TestUnmarkedPolicies(t *testing.T) {
 		{DeleteUnmarked, payloads, strings.ToUpper(hexName), nil, purge.Unmarked},
 		{DeleteUnmarked, payloads, hexName, map[string]string{folderMarker: "true"}, purge.Unmarked},
 		{DeleteUnmarked, "added", hexName, nil, purge.Unmarked},
-		{DeleteUnmarked, payloads, hexName, other, purge.Unmarked},
-		{RetryUnmarked, payloads, hexName, other, purge.Unmarked},
-		{LeaveUnmarked, payloads, hexName, other, purge.Unmarked},
+		{DeleteUnmarked, payloads, hexName, other, purge.OtherOwner},
+		{RetryUnmarked, payloads, hexName, other, purge.OtherOwner},
+		{LeaveUnmarked, payloads, hexName, other, purge.OtherOwner},
 	} {
 		f := start(t, goSDKMarker)
 		f.store.unmarked, f.store.scope.allContainers = c.policy, true
 		f.Put(c.container, c.name, blobserver.Blob{Metadata: c.metadata})
 		outcome := checkAndDelete(background, f.store, "blob:v2:"+f.Endpoint+"/"+c.container+"/"+c.name)
 		assert.Equal(t, c.want, outcome.Reason.Cause, c)
-		assert.Equal(t, c.metadata["managed_by"] != "", outcome.Reason.Cause == purge.OtherOwner, c)
 		_, exists := f.Get(c.container, c.name)
 		assert.Equal(t, c.want != purge.BlobDeleted, exists, c)
 	}

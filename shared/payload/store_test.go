@@ -65,8 +65,8 @@ func TestOnlyTheMarkerProvesOwnership(t *testing.T) {
 	}{
 		{"managed_by", "dts", "", purge.BlobDeleted},
 		{"MANAGED_BY", "dts", "", purge.BlobDeleted},
-		{"managed_by", "DTS", "", purge.Unmarked},
-		{"managed_by", "dts2", "", purge.Unmarked},
+		{"managed_by", "DTS", "", purge.OtherOwner},
+		{"managed_by", "dts2", "", purge.OtherOwner},
 		{"managed_by2", "dts", "", purge.Unmarked},
 		{goSDKMarker, "ab", "", purge.Unmarked},
 		{goSDKMarker, "ab", "other, Durabletask_SHA256", purge.BlobDeleted},
@@ -79,7 +79,7 @@ func TestOnlyTheMarkerProvesOwnership(t *testing.T) {
 		outcome := checkAndDelete(background, f.store, f.token)
 		assert.Equal(t, c.want, outcome.Reason.Cause, c)
 		assert.Equal(t, purge.Deleted, outcome.Disposition(), c)
-		assert.Equal(t, c.want == purge.Unmarked, f.exists(), c)
+		assert.Equal(t, c.want != purge.BlobDeleted, f.exists(), c)
 		assert.Equal(t, preview.Reason, outcome.Reason, c)
 	}
 }

@@ -134,12 +134,12 @@ func NameOf(token string) string {
 	return name
 }
 
-// containerURL matches what may be logged and stored of a token.
-var containerURL = regexp.MustCompile(`^https?://[A-Za-z0-9.:\[\]-]{1,260}(/[a-z0-9-]{3,63}){1,2}$`)
+// containerPath matches what may be logged and stored of a token.
+var containerPath = regexp.MustCompile(`^[A-Za-z0-9.:\[\]-]{1,260}(/[a-z0-9-]{3,63}){1,2}$`)
 
-// ContainerOf returns the URL of the container that a token points to, or "" if that is no well-formed one.
+// ContainerOf returns the host and container that a token points to, or "" if they are not well formed.
 func ContainerOf(token string) string {
-	if container, _ := split(token); containerURL.MatchString(container) {
+	if container, _ := split(token); containerPath.MatchString(container) {
 		return container
 	}
 	return ""
@@ -147,7 +147,7 @@ func ContainerOf(token string) string {
 
 // CoversContainer reports whether a container from [ContainerOf] is in the scope.
 func (s *Store) CoversContainer(container string) bool {
-	return s.Covers(v2Prefix + container + "/any")
+	return slices.ContainsFunc(s.scope.accounts, func(account url.URL) bool { return s.Covers(v2Prefix + account.Scheme + "://" + container + "/any") })
 }
 
 // split reads a v2 token without knowing its account.
@@ -165,7 +165,7 @@ func split(token string) (container, name string) {
 	if len(path) < segments {
 		return "", ""
 	}
-	return address.Scheme + "://" + address.Host + "/" + strings.Join(path[:segments-1], "/"), path[segments-1]
+	return address.Host + "/" + strings.Join(path[:segments-1], "/"), path[segments-1]
 }
 
 // Redact returns a token as it may be stored or listed: without query,

@@ -206,3 +206,16 @@ func TestRedact(t *testing.T) {
 		assert.Equal(t, want, Redact(token))
 	}
 }
+
+func TestOnlyAWellFormedContainerOfATokenIsNamed(t *testing.T) {
+	for token, want := range map[string]string{
+		"blob:v2:https://app.blob.core.windows.net/payloads/a/b?sig=s3cret": "app.blob.core.windows.net/payloads",
+		"blob:v2:http://127.0.0.1:10000/devstoreaccount1/payloads/a":        "127.0.0.1:10000/devstoreaccount1/payloads",
+		"blob:v2:https://user:s3cret@app.invalid/payloads/a":                "",
+		"blob:v2:https://app.invalid/%1b[2J/a":                              "",
+		"blob:v2:https://app.invalid/only-a-name":                           "",
+		"blob:v1:payloads:a": "",
+	} {
+		assert.Equal(t, want, ContainerOf(token), token)
+	}
+}

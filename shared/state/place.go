@@ -40,8 +40,11 @@ func (p Place) Open() (*Store, error) {
 	return &Store{place: p, container: client.NewContainerClient(Container), options: &options}, nil
 }
 
-// String is the container's address, without any secret.
-func (s *Store) String() string { return s.place.Account.Endpoint.String() + "/" + Container }
+// String names the host and the container.
+func (s *Store) String() string {
+	endpoint := s.place.Account.Endpoint
+	return endpoint.Host + endpoint.Path + "/" + Container
+}
 
 type probe struct {
 	Version int `json:"version"`
@@ -50,16 +53,16 @@ type probe struct {
 func (probe) FormatVersion() int { return 1 }
 
 // Prepare shows that documents can be written. Call it before a job's first
-// delete, and show the notice, which is empty unless the container was made.
-// A refusal is a [config.Error] that names the role and the setting. Any other
+// delete, and show the notice, which is empty unless it made the container outside
+// AzureWebJobsStorage. A refusal is a [config.Error] that names the role and the setting. Any other
 // error may pass, so a job that waits for outages can go on.
 func (s *Store) Prepare(ctx context.Context) (notice string, err error) {
 	if s.prepared.Load() {
 		return "", nil
 	}
 	_, err = s.put(ctx, probeName, probe{Version: 1}, nil)
-	if s.made.Swap(false) {
-		notice = fmt.Sprintf("Made the container %s, in which Sexton keeps its own documents.", s)
+	if s.made.Swap(false) && s.place.Setting != storage.HostAccountSetting {
+		notice = fmt.Sprintf("Made the container %s for Sexton's own documents, since %s is not set.", s, storage.HostAccountSetting)
 	}
 	switch {
 	case err == nil:

@@ -34,7 +34,7 @@ type Progress struct {
 type SentBack struct {
 	At    time.Time   `json:"at"`
 	Cause fault.Cause `json:"cause"`
-	// Container is the URL of the one that a token out of scope points to.
+	// Container is the host and container that a token out of scope points to.
 	Container string `json:"container,omitempty"`
 }
 

@@ -98,6 +98,7 @@ func drain(ctx context.Context, a *cli.App, session *setup.Session, log *slog.Lo
 	if drained.Hubs == nil {
 		return err
 	}
+	warnOfUnconfirmed(a, drained.Recorded)
 	if drained.StatusErr != nil {
 		a.Warn("the status, which remembers the tombstones that were sent back, cannot be used: " + drained.StatusErr.Error())
 	}

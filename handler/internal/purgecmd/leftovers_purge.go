@@ -65,6 +65,7 @@ exist. The exit code is 3 if any entry stays, or was left out.`,
 }
 
 func endLeftoversPurge(a *cli.App, record setup.Leftovers, report leftoversReport) error {
+	warnOfUnconfirmed(a, report.Recorded)
 	switch err := a.Print(report); {
 	case err != nil:
 		return err

@@ -102,6 +102,12 @@ func writeSentBack(w io.Writer, hubs []setup.HubResult) {
 	}
 }
 
+func warnOfUnconfirmed(a *cli.App, recorded setup.Recorded) {
+	if recorded.Unconfirmed {
+		a.Warn("the record of deletes names every blob, but lacks the outcome of some. `sexton restore` covers those too.")
+	}
+}
+
 func warnOfSettings(a *cli.App, session *setup.Session) {
 	for _, warning := range session.Warnings() {
 		a.Warn(warning.Detail + "; " + warning.Mend + ".")

@@ -167,9 +167,26 @@ func (h *leftoversHub) purge(ctx context.Context, entries []leftovers.Entry, dry
 	} else {
 		batch = h.pipeline.deleteAll(ctx, ByLeftovers, tombstones, unlessNewer)
 		h.pipeline.hub.Status().Freed(batch.Tally())
+		rereadChanged(ctx, batch, preview)
 	}
 	h.noteHealth(batch)
 	return batch.Outcomes
+}
+
+// rereadChanged finds the blobs that another command deleted first. Storage may call that a failed condition.
+func rereadChanged(ctx context.Context, batch purge.Batch, preview func(context.Context, string) purge.Outcome) {
+	var places []int
+	var changed []purge.Tombstone
+	for i, outcome := range batch.Outcomes {
+		if outcome.Reason.Cause == fault.Changed {
+			places, changed = append(places, i), append(changed, batch.Tombstones[i])
+		}
+	}
+	for i, outcome := range purge.Examine(ctx, changed, preview).Outcomes {
+		if outcome.Reason.Cause == purge.BlobAbsent {
+			batch.Outcomes[places[i]] = outcome
+		}
+	}
 }
 
 // noteHealth gives a hub up once a window's worth of blobs in a row has met an outage.

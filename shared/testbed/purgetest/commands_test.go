@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -35,12 +36,14 @@ func TestDryRunThenDrainThenLeftovers(t *testing.T) {
 		"deleted": 120, "unmarked": 10, "leased": 5, "absent": 10, "legacy_token": 3, "malformed_token": 3, "oversized_token": 1, "out_of_scope": 3,
 	}
 
+	var writes atomic.Int32
+	b.State.SetHook(countWrites(&writes, nil))
 	preview := b.sexton("drain", "--dry-run", "--json")
 	require.Zero(t, preview.code, preview.stderr)
 	after, err := b.Listing(b.ctx)
 	require.NoError(t, err)
 	assert.Equal(t, before, after)
-	assert.Zero(t, b.Ledger.Stats().Reports+b.State.Requests())
+	assert.Zero(t, b.Ledger.Stats().Reports+int(writes.Load()))
 
 	drained := b.sexton("drain", "--json", "--verbose")
 	assert.Equal(t, 3, drained.code, "some rows are still pending")
@@ -79,7 +82,6 @@ func TestMaxDeletes(t *testing.T) {
 	drained := b.sexton("drain", "--max-deletes", "301")
 	assert.Zero(t, drained.code)
 	assert.Contains(t, drained.stdout, "Deleted 301 blobs")
-	assert.Contains(t, drained.stderr, "no record is kept")
 	left, err := b.Listing(b.ctx)
 	require.NoError(t, err)
 	assert.Len(t, left, 699)

@@ -51,7 +51,7 @@ var misconfigurations = map[string]struct {
 	"interim":       {options: rig.Options{Ledger: ledger.Options{Contract: ledger.Interim}}, want: "failed contract", mend: "interim"},
 	"purge off":     {spoil: func(b harness) { b.Ledger.SetEnabled(false) }, want: "failed opt_in", mend: "`sexton enable`"},
 	"storage role":  {blobs: denyAll, want: "failed container, failed reads", mend: "Storage Blob Data Contributor"},
-	"container":     {spoil: setting("PAYLOAD_CONTAINER_NAME", "typo"), want: "failed container, warning scope", mend: "PAYLOAD_CONTAINER_NAME"},
+	"container":     {spoil: setting("PAYLOAD_CONTAINER_NAME", "typo"), want: "failed container, failed scope", mend: "PAYLOAD_CONTAINER_NAME"},
 	"out of scope":  {spoil: seeding(rig.OutOfScope), want: "warning scope", mend: "PAYLOAD_ALLOW_ALL_CONTAINERS"},
 	"unmarked":      {spoil: seeding(rig.Foreign), want: "warning marker, warning writers", mend: "PAYLOAD_UNMARKED"},
 	"legacy":        {spoil: seeding(rig.Legacy), want: "warning tokens", mend: "--dry-run"},
@@ -59,7 +59,9 @@ var misconfigurations = map[string]struct {
 	"versioning":    {options: rig.Options{Blobs: blobserver.Options{Versioning: true}}, want: "warning versioning", mend: "lifecycle rule"},
 	"missing queue": {spoil: setting("PURGE_RESULTS_QUEUE", "typo"), want: "failed results_queue", mend: "PURGE_RESULTS_QUEUE"},
 	"host role":     {state: denyAll, want: "failed host_storage", mend: "AzureWebJobsStorage"},
-	"no host":       {spoil: setting("AzureWebJobsStorage", ""), want: "warning host_storage", mend: "AzureWebJobsStorage"},
+	"no host":       {spoil: setting("AzureWebJobsStorage", "")},
+	"no record":     {spoil: setting("PURGE_RECORD_DELETES", "false"), want: "warning undo", mend: "PURGE_RECORD_DELETES"},
+	"short record":  {spoil: setting("PURGE_RECORD_DAYS", "3"), want: "warning undo", mend: "PURGE_RECORD_DAYS to 7"},
 	"scheduler role": {
 		spoil: func(b harness) {
 			b.Ledger.SetHook(func(string, string) error { return status.Error(codes.PermissionDenied, "") })
@@ -118,6 +120,18 @@ type finding struct{ Check, Verdict, Detail, Mend string }
 func (b harness) doctor() (output, []finding) {
 	result := b.sexton("doctor", "--json")
 	return result, decode[struct{ Findings []finding }](b.t, result.stdout).Findings
+}
+
+// checks runs doctor, which must exit with that code, and returns the last finding of each check.
+func (b harness) checks(code int) map[string]finding {
+	b.t.Helper()
+	result, findings := b.doctor()
+	assert.Equal(b.t, code, result.code, result.stdout)
+	byCheck := map[string]finding{}
+	for _, one := range findings {
+		byCheck[one.Check] = one
+	}
+	return byCheck
 }
 
 // countWrites counts each write before next, if there is one, can refuse it.

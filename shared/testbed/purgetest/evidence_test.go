@@ -87,7 +87,7 @@ func TestBlobsOfARestoredContainerCanStillBePurged(t *testing.T) {
 func TestUnmarkedBlobsUnderEachSetting(t *testing.T) {
 	b := start(t, rig.Options{Ledger: ledger.Options{Backoff: 1}, Settings: map[string]string{"PAYLOAD_EXTRA_MARKERS": "durabletask_sha256", "PAYLOAD_UNMARKED": "retry"}})
 	b.seed(rig.Mix{rig.Owned: 5, rig.Unmarked: 4, rig.OtherOwner: 2})
-	assert.Equal(t, map[string]int{"deleted": 5, "unmarked_kept": 4, "unmarked": 2}, b.drain(3).Causes)
+	assert.Equal(t, map[string]int{"deleted": 5, "unmarked_kept": 4, "other_owner": 2}, b.drain(3).Causes)
 	assert.Equal(t, 4, b.Ledger.Stats().Pending)
 
 	b.Settings["PAYLOAD_UNMARKED"], b.UnmarkedDeleted = "delete", true
@@ -177,7 +177,7 @@ func TestASmallLimitSaysWhatItGaveUpInFewCalls(t *testing.T) {
 	drained := b.sexton("drain", "--max-deletes", "1")
 	assert.Zero(t, drained.code)
 	assert.Regexp(t, `^Draining task hub orders, container durabletask-payloads`, drained.stderr)
-	assert.Regexp(t, "Deleted 1 blobs .* 200 blobs stay: 200 in `sexton leftovers`.\n$", drained.stdout)
+	assert.Regexp(t, "Deleted 1 blobs .* 200 blobs stay: 200 in `sexton leftovers`.\nTo undo", drained.stdout)
 	assert.Contains(t, drained.stdout, "sexton leftovers purge")
 	assert.Equal(t, []int{201, 1}, []int{b.Ledger.Stats().Resolved, b.Ledger.Stats().Reports})
 }

@@ -105,8 +105,8 @@ func TestRowsThatAlwaysFailStarveNoOthers(t *testing.T) {
 	b.atFullSpeed().purge()
 }
 
-func TestBrokenHostStorageHoldsBackOnlyLeftovers(t *testing.T) {
-	b := start(t, rig.Options{Ledger: ledger.Options{Backoff: time.Second}, Settings: map[string]string{"PURGE_ERROR_BACKOFF": "1s"}})
+func TestWithoutTheRecordBrokenHostStorageHoldsBackOnlyLeftovers(t *testing.T) {
+	b := start(t, rig.Options{Ledger: ledger.Options{Backoff: time.Second}, Settings: map[string]string{"PURGE_ERROR_BACKOFF": "1s", "PURGE_RECORD_DELETES": "false"}})
 	b.State.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationFailure"))
 	b.seed(rig.Mix{rig.Owned: 50, rig.Foreign: 5, rig.Legacy: 5})
 	require.NoError(t, b.StartHost(nil))

@@ -38,7 +38,7 @@ func (b harness) putReleasedLeftovers(recorded time.Time, tokens ...string) {
 }
 
 func TestAWrongSettingIsPutRightAfterwards(t *testing.T) {
-	b := start(t, rig.Options{Settings: map[string]string{"PURGE_RECORD_DELETES": "true"}})
+	b := start(t, rig.Options{})
 	b.seed(rig.Mix{rig.Unmarked: 600, rig.OtherOwner: 3, rig.Legacy: 2})
 	b.drain(0)
 	assert.Equal(t, 3, b.sexton("leftovers", "purge", "--yes").code)
@@ -52,7 +52,7 @@ func TestAWrongSettingIsPutRightAfterwards(t *testing.T) {
 
 	purged := b.sexton("leftovers", "purge", "--yes", "--json")
 	assert.Equal(t, 3, purged.code)
-	assert.Equal(t, map[string]int{"deleted": 600, "unmarked": 3, "legacy_token": 2}, decode[tally](t, purged.stdout).Causes)
+	assert.Equal(t, map[string]int{"deleted": 600, "other_owner": 3, "legacy_token": 2}, decode[tally](t, purged.stdout).Causes)
 	assert.Equal(t, decode[tally](t, preview.stdout), decode[tally](t, purged.stdout))
 	b.UnmarkedDeleted = true
 	require.NoError(t, b.Verify(b.ctx))
@@ -61,7 +61,7 @@ func TestAWrongSettingIsPutRightAfterwards(t *testing.T) {
 	assert.Empty(t, b.leftovers("--name", "task"), "the container is no part of a name")
 	assert.Contains(t, b.sexton("leftovers", "--since", "6m").stderr, "6mo")
 	assert.Empty(t, b.leftovers("--until", "1h"))
-	assert.Regexp(t, `orders +unmarked \(another owner's\) +3 `, b.sexton("leftovers", "--summary").stdout)
+	assert.Regexp(t, `orders +other_owner +3 `, b.sexton("leftovers", "--summary").stdout)
 	assert.Equal(t, 600, strings.Count(b.sexton("deleted", "--json").stdout, "\n"))
 }
 
@@ -95,6 +95,51 @@ func TestLeftoversThatTheSettingsLeaveOutAreSaid(t *testing.T) {
 	b.Settings["TASKHUB_NAME"], b.Settings["HUBS__new__TASKHUB_NAME"], b.Settings["PAYLOAD_UNMARKED"] = "", "new", "delete"
 	assert.Contains(t, b.sexton("leftovers").stderr, "left out 4 entries")
 	purged := b.sexton("leftovers", "purge", "--yes")
+	assert.Equal(t, 3, purged.code)
+	assert.Contains(t, purged.stdout, "4 entries stay")
 	assert.Contains(t, purged.stderr, "left out 4 entries")
 	assert.Contains(t, purged.stderr, "PAYLOAD_UNMARKED=delete has no effect")
+}
+
+func TestABadPageOfLeftoversIsNamed(t *testing.T) {
+	b := start(t, rig.Options{})
+	const page = "leftovers/2021-01-01/000000-BAD.json"
+	b.State.Put("sexton", page, blobserver.Blob{Content: []byte("{")})
+	for _, args := range [][]string{{"leftovers"}, {"leftovers", "purge", "--yes"}, {"leftovers", "dismiss", "--until", "1h", "--yes"}} {
+		out := b.sexton(args...)
+		assert.Equal(t, 3, out.code, args)
+		assert.Contains(t, out.stderr, page, args)
+	}
+}
+
+func TestLeftoversThatMustStayCanBeDismissed(t *testing.T) {
+	b := start(t, rig.Options{})
+	b.seed(rig.Mix{rig.Unmarked: 4, rig.OtherOwner: 3})
+	assert.Equal(t, map[string]int{"unmarked": 4, "other_owner": 3}, b.drain(0).Causes)
+	assert.Len(t, b.leftovers("--cause", "unmarked"), 4)
+
+	assert.Equal(t, 2, b.sexton("leftovers", "dismiss", "--yes").code, "nothing says which")
+	assert.Equal(t, 2, b.sexton("leftovers", "dismiss", "--cause", "other_owner").code, "nobody was asked")
+	assert.Contains(t, b.sexton("leftovers", "dismiss", "--cause", "other_owner", "--dry-run").stdout, "3 entries")
+	assert.Len(t, b.leftovers(), 7)
+	assert.Zero(t, b.sexton("leftovers", "dismiss", "--cause", "other_owner", "--yes").code)
+	assert.Len(t, b.leftovers(), 4)
+	require.NoError(t, b.Verify(b.ctx))
+
+	b.Settings["PAYLOAD_UNMARKED"] = "delete"
+	assert.Zero(t, b.sexton("leftovers", "purge", "--yes").code)
+}
+
+func TestTwoPurgesOfTheLeftoversRunBesideOneAnother(t *testing.T) {
+	b := start(t, rig.Options{Latency: 5 * time.Millisecond})
+	b.seed(rig.Mix{rig.Unmarked: 600})
+	b.drain(0)
+	b.Settings["PAYLOAD_UNMARKED"] = "delete"
+	first, err := cli.Start(t.TempDir(), b.Settings, "leftovers", "purge", "--yes")
+	require.NoError(t, err)
+	defer first.Kill()
+	second := b.sexton("leftovers", "purge", "--yes")
+	assert.Zero(t, second.code, second.stdout+second.stderr)
+	assert.Zero(t, first.Wait(), first.Stdout.String()+first.Stderr.String())
+	assert.Empty(t, b.leftovers())
 }

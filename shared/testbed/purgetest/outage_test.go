@@ -52,14 +52,3 @@ func TestASchedulerThatIsDownIsNotHammered(t *testing.T) {
 	assert.Less(t, refused.Load(), int32(25), "a fetch a second, and reports that back off")
 	assert.Zero(t, b.Ledger.Stats().Pending)
 }
-
-func TestAMissingContainerKeepsItsTombstonesWhereNoLeftoversAre(t *testing.T) {
-	b := start(t, rig.Options{Settings: map[string]string{"AzureWebJobsStorage": ""}})
-	b.seed(rig.Mix{rig.Owned: 20})
-	b.Blobs.SetHook(blobserver.Refusing(http.StatusNotFound, "ContainerNotFound"))
-	assert.Equal(t, map[string]int{"container_missing_kept": 20}, decode[tally](t, b.sexton("drain", "--dry-run", "--json").stdout).Causes)
-	drained := b.sexton("drain")
-	assert.Equal(t, 3, drained.code)
-	assert.Regexp(t, "20 container_missing_kept: .*set AzureWebJobsStorage", drained.stdout)
-	assert.Equal(t, 20, b.Ledger.Stats().Pending)
-}

@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/google/shlex"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -205,13 +207,108 @@ func TestRestoreLeavesAnotherHubsDeletesAndSaysSo(t *testing.T) {
 	b.Settings["TASKHUB_NAME"] = "another"
 	assert.Contains(t, b.sexton("restore", "--since", "1h", "--yes").stderr, "not in these settings: "+hub)
 	b.Settings["HUBS__first__TASKHUB_NAME"] = hub
-	b.restores(0, verdicts{}, "--yes", "--hub", "another")
+	b.restores(3, verdicts{}, "--yes", "--hub", "another")
 	require.False(t, b.exists(name))
 	b.restores(0, verdicts{restore.Restored: 1}, "--yes", "--hub", "first")
 }
 
-func TestRestoreUndoesADrainThatWasKilled(t *testing.T) {
+func TestRestoreSaysWhatWentBeforeAFailover(t *testing.T) {
 	b := startRecording(t, blobserver.Options{SoftDeleteDays: 7})
+	b.purged(2)
+	const connection = "DURABLE_TASK_SCHEDULER_CONNECTION_STRING"
+	partner := b.Settings[connection]
+	b.Settings[connection] = strings.Replace(partner, "127.0.0.1", "localhost", 1)
+	b.purged(1)
+	b.restores(3, verdicts{restore.Restored: 1}, "--yes", "--hub", b.Settings["TASKHUB_NAME"])
+	assert.Contains(t, b.sexton("restore", "--since", "1h", "--dry-run", "--hub", b.Settings["TASKHUB_NAME"]).stderr, "left out 2 entries")
+	b.Settings[connection] = partner
+	b.restores(3, verdicts{restore.Restored: 2}, "--yes")
+}
+
+func TestARestoreThatFindsNothingIsNoSuccess(t *testing.T) {
+	b := startRecording(t, blobserver.Options{SoftDeleteDays: 7})
+	b.Settings["PURGE_RECORD_DELETES"] = "false"
+	b.purged(1)
+	assert.Equal(t, "warning", b.checks(0)["purge.undo"].Verdict)
+	for _, flag := range []string{"--yes", "--dry-run"} {
+		out := b.sexton("restore", "--since", "1h", flag)
+		assert.Equal(t, 3, out.code)
+		assert.Contains(t, out.stderr, "no matching deletes are on record in "+strings.TrimPrefix(b.State.Endpoint, "http://")+"/sexton")
+	}
+}
+
+func TestTimesAreStoragesClock(t *testing.T) {
+	for _, ahead := range []time.Duration{10 * time.Minute, -10 * time.Minute} {
+		t.Run(ahead.String(), func(t *testing.T) {
+			b := startRecording(t, blobserver.Options{SoftDeleteDays: 7})
+			b.State.Advance(ahead)
+			b.Blobs.Advance(ahead)
+			b.seed(rig.Mix{rig.Unmarked: 1})
+			b.purged(1)
+			printed, _, _ := strings.Cut(b.sexton("deleted").stdout, " ")
+			for _, times := range [][]string{{"--since", "5min"}, {"--since", printed}, {"--since", "0001-01-01", "--until", "9999-12-31T23:59:59Z"}} {
+				assert.Contains(t, b.sexton(append([]string{"restore", "--dry-run"}, times...)...).stdout, "would restore 1 of 1", times)
+			}
+			assert.Len(t, b.leftovers("--since", "5min"), 1)
+			assert.Empty(t, b.leftovers("--until", "5min"))
+		})
+	}
+}
+
+func TestRestoreUndoesADeleteThatTookEffectLate(t *testing.T) {
+	b := startRecording(t, blobserver.Options{SoftDeleteDays: 7})
+	name := b.seed(rig.Mix{rig.Owned: 1})[0].Name
+	b.Blobs.SetHook(onlyFor(method(http.MethodDelete), blobserver.Refusing(http.StatusBadRequest, "InvalidInput")))
+	b.drain(1)
+	b.Blobs.SetHook(nil)
+	b.Blobs.Advance(time.Minute)
+	b.Blobs.Delete(rig.Container, name)
+	b.restores(0, verdicts{restore.Restored: 1}, "--yes")
+}
+
+func TestRestoreKeepsToThePurgesRate(t *testing.T) {
+	b := startRecording(t, blobserver.Options{SoftDeleteDays: 7})
+	b.purged(5)
+	b.Settings["PURGE_MAX_RATE"] = "1"
+	var mu sync.Mutex
+	seconds := map[int64]int{}
+	b.Blobs.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+		if r.Method == http.MethodPut {
+			mu.Lock()
+			seconds[time.Now().Unix()]++
+			mu.Unlock()
+		}
+		service.ServeHTTP(w, r)
+	})
+	b.restores(0, verdicts{restore.Restored: 5}, "--yes")
+	mu.Lock()
+	defer mu.Unlock()
+	assert.Greater(t, len(seconds), 2, "five blobs at one a second")
+}
+
+func TestThePrintedUndoRestoresOnlyThatRun(t *testing.T) {
+	b := startRecording(t, blobserver.Options{SoftDeleteDays: 7})
+	b.seed(rig.Mix{rig.Owned: 3, rig.Unmarked: 2})
+	undo := func(out output) string {
+		_, command, found := strings.Cut(out.stdout, "\n  sexton restore ")
+		require.True(t, found, out.stdout)
+		words, err := shlex.Split(command)
+		require.NoError(t, err)
+		return b.sexton(slices.Concat([]string{"restore", "--yes"}, words)...).stdout
+	}
+	drained := b.sexton("drain")
+	b.Settings["PAYLOAD_UNMARKED"] = "delete"
+	assert.Contains(t, undo(b.sexton("leftovers", "purge", "--yes")), "Restored 2 of 2")
+	assert.Contains(t, undo(drained), "Restored 3 of 3")
+}
+
+func TestRestoreUndoesADrainThatWasKilled(t *testing.T) {
+	for name, account := range map[string]blobserver.Options{"soft delete": {SoftDeleteDays: 7}, "versioning": {Versioning: true}} {
+		t.Run(name, func(t *testing.T) { undoKilledDrain(t, startRecording(t, account)) })
+	}
+}
+
+func undoKilledDrain(t *testing.T, b harness) {
 	b.Settings["PAYLOAD_UNMARKED"] = "delete"
 	seeded := b.seed(rig.Mix{rig.Unmarked: 10})
 	var sent, applied atomic.Int32
@@ -232,8 +329,6 @@ func TestRestoreUndoesADrainThatWasKilled(t *testing.T) {
 	b.eventually(func() bool { return applied.Load() == 4 })
 	drain.Kill()
 	b.Settings["PAYLOAD_UNMARKED"] = "leave"
-	b.restores(3, verdicts{restore.Unproven: 4, restore.Present: 6}, "--yes")
-	b.Settings["PAYLOAD_UNMARKED"] = "delete"
 	b.restores(0, verdicts{restore.Restored: 4, restore.Present: 6}, "--yes")
 	for _, blob := range seeded {
 		assert.True(t, b.exists(blob.Name))

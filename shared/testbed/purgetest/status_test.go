@@ -151,3 +151,65 @@ func TestARunThatIsStoppedBeforeAnyAnswerLeavesTheState(t *testing.T) {
 		})
 	}
 }
+
+func TestTombstonesInTheSchedulersBackoffAreRemembered(t *testing.T) {
+	b := start(t, rig.Options{})
+	b.seed(rig.Mix{rig.Owned: 3})
+	pointedTo := strings.TrimPrefix(b.Endpoint, "http://") + "/" + rig.Container
+	// Both wrong containers exist, so that nothing else tells.
+	for _, wrong := range []string{"wrong", "wrong", "also-wrong"} {
+		b.Blobs.Put(wrong, "a", blobserver.Blob{})
+		b.Settings["PAYLOAD_CONTAINER_NAME"] = wrong
+		drained := b.sexton("drain")
+		assert.Equal(t, 3, drained.code)
+		assert.Contains(t, drained.stdout, pointedTo)
+		assert.NotContains(t, drained.stdout, "Nothing more is due")
+		assert.Contains(t, b.checks(1)["purge.sent_back"].Detail, pointedTo)
+		assert.Equal(t, "out_of_scope", b.status().StalledBy)
+	}
+	b.Settings["PAYLOAD_CONTAINER_NAME"] = rig.Container
+	assert.NotContains(t, b.checks(0), "purge.sent_back")
+	assert.Equal(t, "active", b.status().State)
+	b.drain(0)
+}
+
+func TestOnlyLaterDeletesShowAnAccountCured(t *testing.T) {
+	for cause, refusal := range map[string]blobserver.Hook{"denied": denyAll, "not_found": blobserver.Refusing(http.StatusNotFound, "")} {
+		t.Run(cause, func(t *testing.T) {
+			b := start(t, rig.Options{})
+			b.seed(rig.Mix{rig.Owned: 3})
+			b.Blobs.SetHook(onlyFor(method(http.MethodDelete), refusal))
+			b.drain(1)
+			b.Blobs.SetHook(nil)
+			b.seed(rig.Mix{rig.Absent: 1})
+			b.drain(3)
+			assert.Equal(t, cause, b.status().StalledBy)
+			b.seed(rig.Mix{rig.Owned: 1})
+			b.drain(0)
+			assert.Equal(t, "active", b.status().State)
+		})
+	}
+}
+
+func TestADrainsOwnDeletesCureNothingThatItSentBack(t *testing.T) {
+	b := start(t, rig.Options{Settings: map[string]string{"PURGE_BATCH_SIZE": "1"}})
+	b.seed(rig.Mix{rig.OutOfScope: 1})
+	b.seed(rig.Mix{rig.Owned: 3})
+	b.drain(3)
+	b.drain(3)
+}
+
+func TestTheAppForgetsWhatItsNewSettingsCure(t *testing.T) {
+	b := start(t, rig.Options{Settings: map[string]string{"PAYLOAD_CONTAINER_NAME": "wrong"}})
+	b.seed(rig.Mix{rig.Owned: 3})
+	runUntil := func(state string) {
+		run, err := cli.Start(t.TempDir(), b.Settings, "run")
+		require.NoError(t, err)
+		defer run.Kill()
+		b.eventually(func() bool { return b.status().State == state })
+	}
+	runUntil("stalled")
+	b.Settings["PAYLOAD_CONTAINER_NAME"] = rig.Container
+	assert.Equal(t, "stalled", b.status().State, "the operator's settings say nothing of the app's")
+	runUntil("active")
+}

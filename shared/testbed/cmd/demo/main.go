@@ -1,4 +1,5 @@
-// Command demo shows the purge: the built binary under the stand-in host, on Azurite.
+// Command demo shows the purge with the built binary: under the stand-in host on
+// Azurite, and then by hand with only the required settings, followed by a restore.
 package main
 
 import (
@@ -78,23 +79,20 @@ func run() (err error) {
 		return err
 	}
 	fmt.Println("Checked the container: every owned blob is gone, and every other one is whole.")
-	return purgeLeftovers(ctx, r)
+	if err := purgeLeftovers(ctx, r); err != nil {
+		return err
+	}
+	return drainAndRestore(ctx)
 }
 
 // purgeLeftovers deletes the unmarked blobs, as an operator would who knows whose the container is.
 func purgeLeftovers(ctx context.Context, r *rig.Rig) error {
-	fmt.Println("\n$ PAYLOAD_UNMARKED=delete sexton leftovers purge --yes")
+	fmt.Println("\n$ export PAYLOAD_UNMARKED=delete")
 	settings := maps.Clone(r.Settings)
 	settings["PAYLOAD_UNMARKED"] = "delete"
-	command, err := cli.Start(os.TempDir(), settings, "leftovers", "purge", "--yes")
-	if err != nil {
-		return err
-	}
-	code := command.Wait()
-	fmt.Print(command.Stdout.String())
 	// Another owner's blobs and the bad tokens stay on the list.
-	if code != 3 {
-		return fmt.Errorf("it exited with %d: %s", code, command.Stderr.String())
+	if err := show(settings, 3, "leftovers", "purge", "--yes"); err != nil {
+		return err
 	}
 	r.UnmarkedDeleted = true
 	if err := r.Verify(ctx); err != nil {
