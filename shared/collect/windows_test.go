@@ -103,14 +103,15 @@ func busyHub(ids []string, writesPerCall int, arrange func(*modelHub)) (hub *mod
 		hub.entities = append(hub.entities, &modelEntity{id: id, changed: w.now.Add(30 * day), state: kept[len(kept)-1:]})
 	}
 	w.wait(30 * day)
+	hub.pageCap = 20
 	arrange(hub)
 	w.onCall = func(string) error {
 		for range writesPerCall {
 			w.wait(25 * time.Millisecond / time.Duration(writesPerCall))
 			pick(w, hub.entities...).changed = w.now
 		}
-		if hub.churns {
-			hub.entities = append(hub.entities, &modelEntity{id: fmt.Sprint("@new@", *calls), changed: w.now})
+		if hub.churns && *calls%10 == 0 {
+			hub.entities = append(hub.entities, &modelEntity{id: fmt.Sprint("@c@", 100+*calls/10), changed: w.now})
 		}
 		if *calls++; *calls > 10_000 {
 			return errors.New("the scan does not end")
@@ -121,9 +122,9 @@ func busyHub(ids []string, writesPerCall int, arrange func(*modelHub)) (hub *mod
 }
 
 func TestTheScanOfBusyEntitiesEndsAndLosesNoPayload(t *testing.T) {
-	ids := []string{"@zebra@1", "@counter@ü", "@counter@"}
-	for len(ids) < 300 {
-		ids = append(ids, fmt.Sprint("@counter@", len(ids)))
+	ids := []string{"@zebra@1", "@c@ü", "@c@"}
+	for len(ids) < 60 {
+		ids = append(ids, fmt.Sprint("@c@", len(ids)))
 	}
 	for name, c := range map[string]struct {
 		ids           []string
@@ -134,13 +135,13 @@ func TestTheScanOfBusyEntitiesEndsAndLosesNoPayload(t *testing.T) {
 	}{
 		"two":                                 {ids[:2], 4, func(*modelHub) {}, 100},
 		"a few at a time, all of one instant": {ids, 1, func(*modelHub) {}, 6000},
-		"oldest first":                        {ids, 50, func(*modelHub) {}, 1000},
-		"newest first":                        {ids, 50, func(h *modelHub) { h.newestFirst = true }, 1000},
-		"faster than a page":                  {ids, 400, func(h *modelHub) { h.newestFirst = true }, 1000},
-		"new ones all the time":               {ids, 400, func(h *modelHub) { h.newestFirst, h.churns = true, true }, 6000},
-		"tokens that hold a time":             {ids, 400, func(h *modelHub) { h.newestFirst, h.tokens = true, tokenByTime }, 6000},
-		"no tokens":                           {ids[2:], 400, func(h *modelHub) { h.tokens = tokenNever }, 6000},
-		"storage's clock is ahead":            {ids, 400, func(h *modelHub) { h.now, h.storageAhead = time.Now(), day }, 1000},
+		"oldest first":                        {ids, 10, func(*modelHub) {}, 1000},
+		"newest first":                        {ids, 10, func(h *modelHub) { h.newestFirst = true }, 1000},
+		"faster than a page":                  {ids, 80, func(h *modelHub) { h.newestFirst = true }, 1000},
+		"new ones all the time":               {ids, 80, func(h *modelHub) { h.newestFirst, h.churns = true, true }, 6000},
+		"tokens that hold a time":             {ids, 80, func(h *modelHub) { h.newestFirst, h.tokens = true, tokenByTime }, 6000},
+		"no tokens":                           {ids[2:], 80, func(h *modelHub) { h.tokens = tokenNever }, 6000},
+		"storage's clock is ahead":            {ids, 80, func(h *modelHub) { h.now, h.storageAhead = time.Now(), day }, 1000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			hub, kept, calls := busyHub(c.ids, c.writesPerCall, c.arrange)

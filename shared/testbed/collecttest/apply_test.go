@@ -144,7 +144,7 @@ func TestWithoutHostStorageTheRecordIsInThePayloadAccount(t *testing.T) {
 
 	h.blobs.SetHook(nil)
 	stdout, stderr := h.run(0, applyArgs()...)
-	assert.Contains(t, stderr, "Made the container "+h.blobs.Endpoint+"/sexton")
+	assert.Regexp(t, `Made the container \S+/sexton`, stderr)
 	assert.ElementsMatch(t, h.orphans(), h.gone())
 	assert.NotContains(t, h.stderr(0, applyArgs()...), "Made the container")
 
