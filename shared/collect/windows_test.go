@@ -155,23 +155,46 @@ func TestTheScanOfBusyEntitiesEndsAndLosesNoPayload(t *testing.T) {
 }
 
 func TestABusyEntityThatEveryPagingSkipsIsFoundOrEndsThePass(t *testing.T) {
-	for id, want := range map[string]fault.Cause{"z": "", "ü": Unsplittable} {
-		hub, kept, _ := busyHub([]string{id, "a", "b", "c", "d", "e", "f"}, 100, func(h *modelHub) { h.pageCap = 4 })
+	for name, c := range map[string]struct {
+		skipped string
+		// inItsPlace is the row that a paging gives instead, at that call.
+		inItsPlace func(call int) string
+		want       fault.Cause
+	}{
+		"another comes twice":  {"z", func(int) string { return "a" }, ""},
+		"others come and go":   {"z", func(call int) string { return fmt.Sprint("new", call) }, ""},
+		"and no prefix has it": {"ü", func(int) string { return "a" }, Unsplittable},
+	} {
+		hub, kept, calls := busyHub([]string{c.skipped, "a", "b", "c", "d", "e", "f"}, 100, func(h *modelHub) { h.pageCap = 4 })
 		source := hub.source()
-		// An offset skips a row, and gives another twice.
 		source.Hubs[0].Reader = faultyHub{modelHub: hub, spoil: func(q Query, page *Page) {
-			if at := slices.IndexFunc(page.Rows, func(row Row) bool { return row.ID == id }); at >= 0 && q.Prefix == "" {
-				page.Rows[at] = Row{ID: "a", Time: page.Rows[at].Time}
+			if at := slices.IndexFunc(page.Rows, func(row Row) bool { return row.ID == c.skipped }); at >= 0 && q.Prefix == "" {
+				page.Rows[at] = Row{ID: c.inItsPlace(*calls), Time: page.Rows[at].Time}
 			}
 		}}
 		pass, err := Run(t.Context(), source, week)
-		if want != "" {
-			assert.True(t, fault.Is(err, want), err)
+		if c.want != "" {
+			assert.True(t, fault.Is(err, c.want), "%s: %v", name, err)
 			continue
 		}
-		require.NoError(t, err)
-		assert.Equal(t, Referenced, pass.judge(hub.blobs[kept[0].name]))
+		require.NoError(t, err, name)
+		assert.Equal(t, Referenced, pass.judge(hub.blobs[kept[0].name]), name)
 	}
+}
+
+func TestAPurgeAfterAnEmptyPageHidesNoRow(t *testing.T) {
+	w := newWorld(1)
+	hub := w.addHub()
+	source, first := w.source(), true
+	// The empty page passed over a row. When that has gone, the offset skips the next.
+	source.Hubs[0].Reader = faultyHub{modelHub: hub, spoil: func(_ Query, page *Page) {
+		if first {
+			*page, first = Page{Continuation: "1"}, false
+		}
+	}}
+	pass, err := Run(t.Context(), source, week)
+	require.NoError(t, err)
+	assert.Equal(t, 1, pass.Hubs[0].Instances)
 }
 
 func TestAFanOutTakesFewQueries(t *testing.T) {

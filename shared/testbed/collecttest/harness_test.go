@@ -92,13 +92,13 @@ func (h *harness) stderr(code int, args ...string) string {
 }
 
 func planArgs(more ...string) []string {
-	args := []string{"collect", "plan", "--scheduler-rate", "0"}
-	for flag, value := range map[string]string{"--out": planFile, "--longest-signal-delay": "0"} {
+	args := append([]string{"collect", "plan"}, more...)
+	for flag, value := range map[string]string{"--out": planFile, "--longest-signal-delay": "0", "--scheduler-rate": "0"} {
 		if !slices.Contains(more, flag) {
 			args = append(args, flag, value)
 		}
 	}
-	return append(args, more...)
+	return args
 }
 
 func applyArgs(more ...string) []string {
