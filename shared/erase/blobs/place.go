@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sexton/shared/erase"
+	"sexton/shared/state"
 	"sexton/shared/storage"
 )
 
@@ -48,6 +49,9 @@ func parsePlace(containerName, key, text string) (Place, error) {
 	containerName = strings.ToLower(strings.TrimSpace(containerName))
 	if !storage.ValidContainerName(containerName) {
 		return Place{}, errors.New(containerRule)
+	}
+	if containerName == state.Container {
+		return Place{}, errors.New("container " + state.Container + " holds Sexton's own documents, and nothing is erased there; name another")
 	}
 	template, err := erase.ParseTemplate(text)
 	if err != nil {
