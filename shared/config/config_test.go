@@ -92,6 +92,7 @@ func TestLocalSettingsThatAreRefused(t *testing.T) {
 		"is encrypted":   `{"IsEncrypted": true, "Values": {"KEY": "s3cret"}}`,
 		`no "Values"`:    `{"KEY": "s3cret"}`,
 		"nested":         `{"Values": {"KEY": {"a": "s3cret"}}}`,
+		"too deeply":     `{"Values": {}, "Host": ` + strings.Repeat(`["]",`, 100_000),
 		"limit of 1 MiB": strings.Repeat(" ", 2<<20),
 	} {
 		_, err := FromLocalSettings(write(t, text))
@@ -106,7 +107,7 @@ type rule struct {
 
 func TestSection(t *testing.T) {
 	read := func(text string) ([]rule, error) {
-		r := FromMap(map[string]string{fileSetting: write(t, text)}).Reader()
+		r := FromMap(map[string]string{FileSetting: write(t, text)}).Reader()
 		return Section[[]rule](r, SweepsSection), r.Err()
 	}
 	rules, err := read("\uFEFF---\r\nSweeps:\r\n  - Older-Than: 9d\r\nerasures: [not, ours, to, judge]\r\n---\r\n")

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -39,6 +40,10 @@ func readText(path string) ([]byte, error) {
 	}
 	if len(text) > maxFileSize {
 		return nil, errors.New("is larger than the limit of 1 MiB")
+	}
+	// A zero byte shows UTF-16 without its byte order mark. U+FFFD also matches any byte that is not UTF-8.
+	if i := bytes.IndexAny(text, "\x00\uFFFD"); i >= 0 {
+		return nil, fmt.Errorf("is not UTF-8 at line %d; check the text there, and save the file as UTF-8", 1+bytes.Count(text[:i], []byte("\n")))
 	}
 	return text, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 )
 
 func TestMissingFileNamesNearMisses(t *testing.T) {
@@ -39,9 +40,25 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 		filepath.Join(folder, "link"):         "it is a link to a file that does not exist",
 		filepath.Join(write(t, ""), "a.yaml"): "a.yaml cannot be read: not a directory",
 	} {
-		_, err := readSteps(FromMap(map[string]string{fileSetting: path}).Reader())
+		_, err := readSteps(FromMap(map[string]string{FileSetting: path}).Reader())
 		assert.ErrorContains(t, err, want)
 	}
 	_, err := FromLocalSettings(folder)
 	assert.ErrorContains(t, err, "is a folder, not a file")
+}
+
+func TestAFileThatIsNotUTF8IsRefusedByName(t *testing.T) {
+	withoutMark, err := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String("{}")
+	require.NoError(t, err)
+	const latin1 = "{\n\"Values\": {\"FILTER\": \"M\xfcller\"}}"
+	for text, line := range map[string]string{
+		latin1: "2", "\uFEFF" + latin1: "2", withoutMark: "1",
+		"\xff\xfe#\x00\x00\xd8 \x00": "1", // UTF-16 with half of a pair
+	} {
+		path := write(t, text)
+		_, err := FromLocalSettings(path)
+		assert.ErrorContains(t, err, path+" is not UTF-8 at line "+line)
+		_, err = readSteps(FromMap(map[string]string{FileSetting: path}).Reader())
+		assert.ErrorContains(t, err, path+" is not UTF-8 at line "+line)
+	}
 }

@@ -18,7 +18,9 @@ func (s Settings) Groups(family string) []string {
 	return slices.Sorted(maps.Keys(found))
 }
 
-// Group returns those of the known settings that are set under prefix, by their plain names.
+// Group returns those of the known settings that are set under prefix, by their
+// plain names. No other program has settings there, so any other name is a
+// problem for whoever reads the group.
 func (s Settings) Group(prefix string, known []string) Settings {
 	group := newSettings()
 	for _, setting := range known {
@@ -26,6 +28,16 @@ func (s Settings) Group(prefix string, known []string) Settings {
 			group.values[canonical(setting)], group.typed[canonical(setting)] = values, setting
 		}
 	}
+	if prefix == "" {
+		return group
+	}
+	r := group.Reader()
+	for _, name := range slices.Sorted(maps.Keys(s.WithPrefix(prefix))) {
+		if plain := shorten(strings.TrimPrefix(name, canonical(prefix)), maxNameLength); group.values[plain] == nil {
+			r.Reject(printableName(plain), notKnown+"the nearest real name is "+prefix+nearest(plain, known))
+		}
+	}
+	group.problems = r.problems
 	return group
 }
 

@@ -54,7 +54,7 @@ type Reader struct {
 
 // Reader starts the reading of one job's settings.
 func (s Settings) Reader() *Reader {
-	return &Reader{settings: s}
+	return &Reader{settings: s, problems: slices.Clone(s.problems)}
 }
 
 // Reject records a problem. The text continues a sentence that starts with the

@@ -4,11 +4,14 @@
 package config
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tailscale/hujson"
@@ -21,6 +24,8 @@ type Settings struct {
 	values map[string][]string
 	// typed holds each name as the user spelt it.
 	typed map[string]string
+	// problems are those of a group's names. Each of its readers starts with them.
+	problems []Problem
 	// document is nil in the zero Settings, which parses the file at each use.
 	document *document
 }
@@ -72,6 +77,7 @@ func (s Settings) Over(lower Settings) Settings {
 	maps.Copy(merged.values, s.values)
 	maps.Copy(merged.typed, lower.typed)
 	maps.Copy(merged.typed, s.typed)
+	merged.problems = slices.Concat(s.problems, lower.problems)
 	return merged
 }
 
@@ -88,6 +94,9 @@ func (s Settings) WithPrefix(prefix string) map[string]string {
 	return found
 }
 
+// maxBrackets bounds the nesting of local.settings.json, since its parser knows no limit. A real file has a handful.
+const maxBrackets = 1000
+
 // FromLocalSettings reads the Values of a local.settings.json. A file that
 // does not exist has none.
 func FromLocalSettings(path string) (Settings, error) {
@@ -97,6 +106,9 @@ func FromLocalSettings(path string) (Settings, error) {
 	}
 	if err != nil {
 		return Settings{}, Refuse(path, err.Error())
+	}
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
+		return Settings{}, Refuse(path, fmt.Sprintf("is nested too deeply, or otherwise has more than the limit of %d opening brackets", maxBrackets))
 	}
 	// Visual Studio and Core Tools allow comments and trailing commas.
 	text, err = hujson.Standardize(append(text, '\n'))
@@ -122,7 +134,7 @@ func FromLocalSettings(path string) (Settings, error) {
 	for name, raw := range file.Values {
 		var value string
 		if raw[0] == '{' || raw[0] == '[' {
-			return Settings{}, Refuse(path, "gives "+name+" a nested value; write it as one string")
+			return Settings{}, Refuse(path, "gives "+printableName(name)+" a nested value; write it as one string")
 		}
 		if json.Unmarshal(raw, &value) != nil {
 			value = string(raw) // a number, true or false

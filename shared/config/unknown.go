@@ -11,13 +11,23 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// maxNameLength is far above any real name. Only so much of a name is compared or shown.
-const maxNameLength = 120
+const (
+	// maxNameLength is far above any real name. Only so much of a name is compared or shown.
+	maxNameLength = 120
+	notKnown      = "is not a setting that Sexton knows; "
+)
 
 var (
-	// ownFamily matches the names that can only be meant for Sexton.
+	// ownFamily matches the names that start as Sexton's do. Other programs have such names too.
 	ownFamily = regexp.MustCompile(`^((PAYLOAD|PURGE|SWEEP|ERASE|SEXTON|DURABLE_TASK)_|(TABLE|BLOB)_STORAGE|TASK_?HUB|SERVICE_?BUS|HUBS__|` +
 		`AZUREWEBJOBS?STORAGE|AZUREWEBJOBS[._].*DISABLED?$)`)
+	// ownSubject matches those of them that speak of what Sexton's settings and flags control, as
+	// PURGE_DRY_RUN does and PURGE_CSS does not. Its first word says whose setting was meant.
+	ownSubject = regexp.MustCompile(`^(HUBS_|PAYLOAD_(STORAGE|CONTAINER|UNMARKED|ALLOW|ADDITIONAL|EXTRA|MARKER)|(PURGE|SWEEP|ERASE|SEXTON)_(.*_)?(` +
+		`DRY|ENABLE|DISABLE|PAUSE|MAX|LIMIT|RATE|BUDGET|BATCH|SCHEDULE|OVERFLOW|BACKOFF|REDELIVER|RECORD|RETENTION|OLDER|DAYS|ARCHIVE|` +
+		`RETRY|LEASE|CONCURRENCY|CONFIG|SETTINGS|RULE|HUB|CONTAINER|UNMARKED|TABLE|DATABASE))`)
+	// inGroup matches the names that [Settings.Group] judges.
+	inGroup = regexp.MustCompile(`^HUBS__.+__`)
 	// setByOthers matches what App Service, Kubernetes, shell completion and the tests set.
 	setByOthers = regexp.MustCompile(`^(APPSETTING_|SERVICEBUSCONNSTR_|SEXTON_(TEST_|ACTIVE_HELP$|COMPLETION_))|` +
 		`_SERVICE_(HOST$|PORT($|_))|_PORT_\d+_(TCP|UDP|SCTP)($|_)`)
@@ -39,17 +49,44 @@ func hostNames() []string {
 	return names
 }
 
-// Unknown returns a problem for each setting that looks meant for Sexton but is
-// not among the known names: a misspelt one, or an invented one in one of
-// Sexton's families. In a known name, * stands for one part that the user chooses.
+// Unknown returns a problem for each setting that looks like Sexton's but is not
+// among the known names: a misspelt one, or an invented one in one of Sexton's
+// families. In a known name, * stands for one part that the user chooses.
 func (s Settings) Unknown(known []string) []Problem {
+	return s.unknown(known, func(string) bool { return true })
+}
+
+// NearMisses returns those problems of [Settings.Unknown] that a job which reads
+// some of the known names must not pass over: a misspelling of such a name, or
+// an invented name for the same subject. A hub's own names are left to [Settings.Group].
+func (s Settings) NearMisses(known, read []string) []Problem {
+	// Azure's own variables, such as REGION_NAME, are not typed by an operator.
+	read = slices.DeleteFunc(slices.Clone(read), func(name string) bool { return !ownFamily.MatchString(canonical(name)) })
+	return s.unknown(known, func(name string) bool {
+		if inGroup.MatchString(name) {
+			return false
+		}
+		if similar, _ := resemble(name, known); len(similar) > 0 {
+			meant, _ := resemble(name, read)
+			// A Durable app's own TaskHubName loses nothing while TASKHUB_NAME says the same.
+			return len(meant) > 0 && !slices.Equal(s.values[name], s.values[canonical(nearest(name, meant))])
+		}
+		// AzureWebJobs_purge_Disabled is meant for the purge.
+		subject := strings.TrimPrefix(strings.ReplaceAll(name, ".", "_"), "AZUREWEBJOBS_")
+		family := word.FindString(subject) + "_"
+		return ownSubject.MatchString(subject) && slices.ContainsFunc(read, func(own string) bool { return family == "SEXTON_" || strings.HasPrefix(own, family) })
+	})
+}
+
+func (s Settings) unknown(known []string, wanted func(name string) bool) []Problem {
 	known = slices.Concat(known, hostNames())
 	r := s.Reader()
 	for _, name := range slices.Sorted(maps.Keys(s.values)) {
 		if s.isOthers(name) {
 			continue
 		}
-		if text := judgeName(shorten(name, maxNameLength), known); text != "" {
+		short := shorten(name, maxNameLength)
+		if text := judgeName(short, known); text != "" && wanted(short) {
 			r.Reject(printableName(s.typed[name]), text)
 		}
 		if len(r.problems) > maxProblems {
@@ -102,9 +139,8 @@ func judgeName(name string, known []string) string {
 	if isKnown {
 		return ""
 	}
-	const ignored = "is not a setting that Sexton knows, and is ignored; "
 	if len(similar) > 0 {
-		return ignored + "did you mean " + nearest(name, similar) + "?"
+		return notKnown + "did you mean " + nearest(name, similar) + "?"
 	}
 	if !ownFamily.MatchString(name) {
 		return ""
@@ -114,7 +150,7 @@ func judgeName(name string, known []string) string {
 	if len(relatives) == 0 {
 		relatives = known
 	}
-	return ignored + "the nearest real name is " + nearest(name, relatives)
+	return notKnown + "the nearest real name is " + nearest(name, relatives)
 }
 
 // fillWildcard returns the names that a pattern gives when its * is replaced by

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,4 +63,43 @@ func TestUnknownIsSafeToPrint(t *testing.T) {
 	assert.Equal(t, "SERVICEBUS=…", problems[0].Setting)
 	assert.Equal(t, `SWEEP_\x1b[2J`, problems[1].Setting)
 	assert.Len(t, FromEnviron(strings.Fields(numbered("PURGE_%d=%d ", 5000))).Unknown(knownNames), maxProblems+1)
+}
+
+func TestANearMissBelongsToTheJobThatReadsTheName(t *testing.T) {
+	known := append(slices.Clone(knownNames), "REGION_NAME")
+	jobs := map[string][]string{
+		"purge": strings.Fields("PAYLOAD_EXTRA_MARKERS PURGE_MAX_RATE TASKHUB_NAME SERVICEBUS REGION_NAME HUBS__*__TASKHUB_NAME AzureWebJobsStorage AzureWebJobs_fetcher_Disabled"),
+		"sweep": strings.Fields("SWEEP_RUN_BUDGET SEXTON_CONFIG TABLE_STORAGE_*_ACCOUNT_URI AzureWebJobsStorage"),
+	}
+	stopped := func(environ ...string) (names []string) {
+		for name, read := range jobs {
+			if len(FromEnviron(environ).NearMisses(known, read)) > 0 {
+				names = append(names, name)
+			}
+		}
+		return names
+	}
+	for want, names := range map[string]string{
+		"purge": `PURGE_MAXRATE PRUGE_MAX_RATE PURGE_DRY_RUN PURGE_ENABLED PAYLOAD_CONTAINER TaskHubName HUB__eu__TASKHUB_NAME HUBS__eu_PURGE_MAX_RATE
+			AzureWebJobs_fetchr_Disabled AzureWebJobs.purge.Disabled`,
+		"sweep":       "SEXTON_CONFG SWEEP_MAX_DELETES TABLE_STORAGE_EU_ACCOUNT_URL",
+		"purge sweep": "AzureWebJobStorage SEXTON_DRY_RUN",
+		"": `TABLE_NAME SERVICEBUS_TOPIC PAYLOAD_SECRET PAYLOAD_SIZE_BYTES PURGE_CSS SWEEP_ID SEXTON_VERSION BLOB_STORAGE_CONTAINER REGIONNAME MERGE_BATCH_SIZE
+			AzureWebJobs.SendMail.Disabled APPSETTING_PURGE_DRY_RUN SEXTON_SERVICE_HOST HUBS__eu__PURGE_MAXRATE`,
+	} {
+		for name := range strings.FieldsSeq(names) {
+			assert.ElementsMatch(t, strings.Fields(want), stopped(name+"=1"), name)
+		}
+	}
+	assert.Empty(t, stopped("TaskHubName=orders", "TASKHUB_NAME=orders"))
+	assert.Equal(t, []string{"purge"}, stopped("TaskHubName=billing", "TASKHUB_NAME=orders"))
+}
+
+func TestAnUnknownNameFailsOnlyItsGroup(t *testing.T) {
+	settings := FromEnviron([]string{"HUBS__a__PURGE_MAXRATE=1", "hubs:b:purge_max_rate=1", "OTHER=1"})
+	read := func(prefix string) error {
+		return settings.Group(prefix, knownNames).Over(settings.Group("", knownNames)).Reader().Err()
+	}
+	assert.ErrorContains(t, read("HUBS__a__"), "PURGE_MAXRATE is not a setting that Sexton knows; the nearest real name is HUBS__a__PURGE_MAX_RATE")
+	assert.NoError(t, read("HUBS__b__"))
 }

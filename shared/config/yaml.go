@@ -18,9 +18,11 @@ const (
 	ErasuresSection = "erasures"
 )
 
+// FileSetting names the path of sexton.yaml.
+const FileSetting = "SEXTON_CONFIG"
+
 const (
-	fileSetting = "SEXTON_CONFIG"
-	nullTag     = "!!null"
+	nullTag = "!!null"
 	// anchorsPrefix starts a top key that Sexton skips, as a place for anchors. It is typed "x-".
 	anchorsPrefix = "x_"
 )
@@ -29,7 +31,7 @@ var sections = []string{SweepsSection, ErasuresSection}
 
 // File returns the path of sexton.yaml.
 func (r *Reader) File() string {
-	return r.String(fileSetting, "sexton.yaml")
+	return r.String(FileSetting, "sexton.yaml")
 }
 
 // Section decodes one section of sexton.yaml into a T. The keys of a struct
@@ -40,8 +42,8 @@ func Section[T any](r *Reader, name string) T {
 	var section, none T
 	node, err := r.findSection(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		if r.Has(fileSetting) {
-			r.Reject(fileSetting, "names a file that does not exist: "+MissingFile(r.File()))
+		if r.Has(FileSetting) {
+			r.Reject(FileSetting, "names a file that does not exist: "+MissingFile(r.File()))
 		}
 		return none
 	}

@@ -23,7 +23,7 @@ type step struct {
 }
 
 func fileReader(t *testing.T, text string) *Reader {
-	return FromMap(map[string]string{fileSetting: write(t, text)}).Reader()
+	return FromMap(map[string]string{FileSetting: write(t, text)}).Reader()
 }
 
 func readSteps(r *Reader) (map[string][]step, error) {
@@ -126,7 +126,7 @@ func TestTheLargestFileThatUsersBringIsRead(t *testing.T) {
 
 func TestTheFileIsParsedOnceAndShared(t *testing.T) {
 	path := write(t, "Erasures: {user: [SQL: {Table: users}]}")
-	settings := FromMap(map[string]string{fileSetting: path})
+	settings := FromMap(map[string]string{FileSetting: path})
 	require.True(t, settings.Reader().HasSection(ErasuresSection))
 	require.NoError(t, os.Remove(path))
 	var readers sync.WaitGroup
