@@ -14,13 +14,16 @@ import (
 	"sexton/shared/config"
 	"sexton/shared/doctor"
 	"sexton/shared/invocation"
+	purgesetup "sexton/shared/purge/setup"
 )
 
 // Job deletes the payloads that nothing refers to and no tombstone names.
 type Job struct{}
 
 // Describe implements [job.Job].
-func (Job) Describe() job.Description { return job.Description{Name: setup.Name} }
+func (Job) Describe() job.Description {
+	return job.Description{Name: setup.Name, Settings: purgesetup.Settings}
+}
 
 // Configured implements [job.Job]. No setting turns this job on.
 func (Job) Configured(config.Settings) bool { return false }

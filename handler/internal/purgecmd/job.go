@@ -56,8 +56,10 @@ func (Job) Describe() job.Description {
 	return job.Description{Name: setup.Name, FunctionNames: []string{fetcher.Name, deleter.Name, aggregator.Name}, Settings: setup.Settings}
 }
 
-// Configured implements [job.Job].
-func (Job) Configured(settings config.Settings) bool { return setup.Configured(settings) }
+// Configured implements [job.Job]. --hub asks for the purge, so it must not be passed over as off.
+func (j Job) Configured(settings config.Settings) bool {
+	return setup.Configured(settings) || j.hub != nil && *j.hub != ""
+}
 
 // Commands implements [cli.Job].
 func (Job) Commands(a *cli.App) []*cobra.Command {
