@@ -4,6 +4,7 @@ package cli
 import (
 	"encoding/json"
 	"iter"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -20,6 +21,11 @@ type Command struct {
 
 // Start runs sexton in dir, with the settings as its whole environment.
 func Start(dir string, settings map[string]string, args ...string) (*Command, error) {
+	return StartInto(nil, nil, dir, settings, args...)
+}
+
+// StartInto is [Start] with files as standard output and standard error. A nil one is captured.
+func StartInto(stdout, stderr *os.File, dir string, settings map[string]string, args ...string) (*Command, error) {
 	staged, err := checkout.Staged()
 	if err != nil {
 		return nil, err
@@ -28,6 +34,12 @@ func Start(dir string, settings map[string]string, args ...string) (*Command, er
 	cmd := exec.Command(filepath.Join(staged, "sexton"), args...)
 	cmd.Dir, cmd.Env = dir, process.Environ(settings)
 	cmd.Stdout, cmd.Stderr = &command.Stdout, &command.Stderr
+	if stdout != nil {
+		cmd.Stdout = stdout
+	}
+	if stderr != nil {
+		cmd.Stderr = stderr
+	}
 	command.Process, err = process.Start(cmd)
 	return &command, err
 }
