@@ -82,7 +82,7 @@ func TestHostFilesAgreeWithTheCode(t *testing.T) {
 func TestExampleSettingsAreCompleteAndLocal(t *testing.T) {
 	settings, err := config.FromLocalSettings(example)
 	require.NoError(t, err)
-	assert.Empty(t, job.SetOf(jobs).Warnings(settings))
+	assert.Empty(t, job.SetOf(jobs).Findings(settings))
 	_, err = open(t, settings)[0].Functions()
 	require.NoError(t, err)
 	for _, trigger := range stagedApp(t).Triggers {

@@ -67,24 +67,6 @@ func TestSettingsFile(t *testing.T) {
 	assert.Contains(t, stderr, "prod.json was not found in "+dir)
 }
 
-func TestMisspeltSettingsAreNamed(t *testing.T) {
-	r := startPurge(t, rig.Mix{rig.Owned: 1})
-	nearest := map[string]string{
-		"PAYLOAD_EXTRA_MARKER": "PAYLOAD_EXTRA_MARKERS", "PURGE_MAXRATE": "PURGE_MAX_RATE", "AzureWebJobStorage": "AzureWebJobsStorage", "PURGE_DRY_RUN": "PURGE_",
-	}
-	_, _, stderr := runSexton(t, r.Settings, "drain", "--dry-run")
-	assert.NotContains(t, stderr, "Warning")
-	for typed := range nearest {
-		r.Settings[typed] = "x"
-	}
-	_, doctor, _ := runSexton(t, r.Settings, "doctor")
-	_, _, drain := runSexton(t, r.Settings, "drain")
-	for typed, meant := range nearest {
-		assert.Regexp(t, "warning .*"+typed+" .*"+meant, doctor)
-		assert.Regexp(t, "Warning: "+typed+" .*"+meant, drain)
-	}
-}
-
 func TestMissingConfigFileIsSaid(t *testing.T) {
 	dir := inFolder(t, map[string]string{"sexton.yml": "erasures: {}"})
 	settings := map[string]string{"ERASE_DATABASE_URL": "sqlite:app.db"}

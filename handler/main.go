@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"os/signal"
@@ -24,18 +23,15 @@ var jobs = []cli.Job{purgecmd.Job{}, collectcmd.Job{}, sweepcmd.Job{}, erasecmd.
 
 func main() {
 	tuneCollector()
+	// Unless the signal is asked for, a write to a closed pipe ends the process halfway.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	environment := config.FromEnviron(os.Environ())
 	if port := os.Getenv("FUNCTIONS_CUSTOMHANDLER_PORT"); port != "" && len(os.Args) == 1 {
 		fmt.Fprintln(os.Stderr, "sexton:", serve.Host(job.SetOf(jobs), environment, port))
 		os.Exit(1)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first Ctrl-C asks for an orderly end; a second one ends the process.
-	context.AfterFunc(ctx, stop)
-	// A second SIGTERM does not, since timeout(1) sends two.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
 	app := &cli.App{Settings: environment, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
-	os.Exit(app.Execute(ctx, jobs, os.Args[1:]))
+	os.Exit(app.Execute(cli.Signals(), jobs, os.Args[1:]))
 }
 
 // tuneCollector trades memory for processor time, since the live heap is small

@@ -33,6 +33,9 @@ func Share(stream io.Writer) *Output {
 	return &Output{stream: stream}
 }
 
+// Unwrap returns the stream.
+func (o *Output) Unwrap() io.Writer { return o.stream }
+
 // Write clears the progress line first. Its next update draws it again.
 func (o *Output) Write(text []byte) (int, error) {
 	o.mu.Lock()
@@ -68,8 +71,8 @@ func (o *Output) removeLine() {
 }
 
 func fileOf[Stream any](stream Stream) (*os.File, bool) {
-	if out, shared := any(stream).(*Output); shared {
-		return fileOf(out.stream)
+	if wrapper, ok := any(stream).(interface{ Unwrap() io.Writer }); ok {
+		return fileOf(wrapper.Unwrap())
 	}
 	file, ok := any(stream).(*os.File)
 	return file, ok

@@ -51,7 +51,7 @@ func (a *App) diagnose(ctx context.Context, jobs job.Set) []doctor.Finding {
 	defer progress.Show(a.Stderr, func(time.Duration) string { return "checking" })()
 	sessions := jobs.Open(a.Settings, Quiet)
 	defer sessions.Close()
-	findings := a.jobs.Warnings(a.Settings)
+	findings := a.jobs.Findings(a.Settings)
 	anyOn := slices.ContainsFunc(sessions, func(session job.Opened) bool { return session.On })
 	if missing := config.MissingFile(a.settingsFile); missing != "" && (!anyOn || config.Misnamed(a.settingsFile)) {
 		findings = append(findings, doctor.Check("settings.file").Warn(missing, "put the file there, or name it with --settings"))

@@ -14,6 +14,8 @@ const (
 	exitUsage       = 2
 	exitIncomplete  = 3
 	exitInterrupted = 130
+	// exitClosedPipe is what a shell reports of a program that SIGPIPE has ended.
+	exitClosedPipe = 141
 )
 
 // exitError ends a command with a text that is safe to show.
@@ -33,16 +35,36 @@ func Fail(text string) error { return &exitError{code: exitFailed, text: text} }
 // Incomplete says what a command that ran to its end has left.
 func Incomplete(text string) error { return &exitError{code: exitIncomplete, text: text} }
 
-// explain prints what may be shown of err, and returns its exit code.
-func (a *App) explain(ctx context.Context, err error) int {
+// explain says how the command has ended, and returns its exit code.
+func (a *App) explain(err error) int {
+	lost, isLost := errors.AsType[*lostOutput](context.Cause(a.ctx))
+	switch {
+	case a.closedByReader():
+		return exitClosedPipe
+	case isLost:
+		if a.lostAfterWork {
+			a.explainError(err)
+		}
+		if !a.changes && a.stdout.failure() != nil {
+			return a.explainError(Fail(lost.why))
+		}
+		a.Say("sexton: interrupted: " + lost.why)
+		return exitInterrupted
+	case errors.Is(err, errStopped):
+		return 0
+	case a.ctx.Err() != nil:
+		a.Say("sexton: interrupted")
+		return exitInterrupted
+	default:
+		return a.explainError(err)
+	}
+}
+
+// explainError prints what may be shown of err, and returns its exit code.
+func (a *App) explainError(err error) int {
 	settings, isSettings := errors.AsType[*config.Error](err)
 	exit, isExit := errors.AsType[*exitError](err)
 	switch {
-	case errors.Is(err, errStopped):
-		return 0
-	case ctx.Err() != nil:
-		a.Say("sexton: interrupted")
-		return exitInterrupted
 	case err == nil:
 		return 0
 	case isSettings:

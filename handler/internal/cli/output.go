@@ -2,7 +2,9 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -29,12 +31,32 @@ type coloured interface {
 func (a *App) Print(report job.Report) error { return a.PrintTo(a.Stdout, report) }
 
 // PrintTo writes a command's result: as JSON, or as text that suits the stream.
+// If standard output is lost, a command that changes data shows it on standard error.
+// That is no error of the command's: its ending names the cause.
 func (a *App) PrintTo(stream io.Writer, report job.Report) error {
+	uninterrupted := a.ctx.Err() == nil
+	var err error
 	if a.JSON {
 		encoder := JSONLines(stream)
 		encoder.SetIndent("", "  ")
-		return encoder.Encode(report)
+		err = encoder.Encode(report)
+	} else {
+		err = a.printText(stream, report)
 	}
+	if stream != a.Stdout {
+		return nil // a closed standard error fails no command
+	}
+	if _, lost := errors.AsType[*lostOutput](context.Cause(a.ctx)); !lost && a.stdout.failure() == nil {
+		return err
+	}
+	a.lostAfterWork = a.lostAfterWork || uninterrupted
+	if a.changes {
+		_ = a.printText(a.Stderr, report) // nowhere is left to tell
+	}
+	return nil
+}
+
+func (a *App) printText(stream io.Writer, report job.Report) error {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	report.WriteText(table)

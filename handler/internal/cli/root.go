@@ -5,11 +5,11 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +31,7 @@ Exit codes:
     1  failed: a service refused or could not be reached, or a check failed
     2  refused before any work: wrong arguments or settings
     3  ran to its end, but some items are still there
-  130  interrupted`
+  130  interrupted: by a signal, or because standard output was lost`
 
 // Job is a job with commands.
 type Job interface {
@@ -47,12 +47,21 @@ type App struct {
 	// JSON is set by --json.
 	JSON bool
 
-	jobs         job.Set
+	// ctx is the command's. Its cause says why it has ended.
+	ctx  context.Context
+	jobs job.Set
+	// jobOf has the job of each command below the root that belongs to one.
+	jobOf        map[*cobra.Command]job.Job
+	stdout       *stream
 	settingsFile string
 	debug        bool
 	// started says that the arguments were accepted.
-	started   bool
-	stopDebug func()
+	started bool
+	// changes says that the command deletes or restores, so that its result must not be lost.
+	changes bool
+	// lostAfterWork says that the work had ended by itself when its result could not be written.
+	lostAfterWork bool
+	stopDebug     func()
 }
 
 // Quiet is the log of a command whose report says all that a log would.
@@ -60,12 +69,20 @@ var Quiet = slog.New(slog.DiscardHandler)
 
 // Execute runs a command line and returns its exit code.
 func (a *App) Execute(ctx context.Context, jobs []Job, args []string) int {
-	a.jobs, a.Stderr, a.stopDebug = job.SetOf(jobs), progress.Share(a.Stderr), func() {}
-	root := a.rootCommand()
+	ctx, cancel := a.guardStreams(ctx)
+	defer cancel(nil)
+	a.ctx, a.jobs, a.jobOf = ctx, job.SetOf(jobs), map[*cobra.Command]job.Job{}
+	a.Stderr, a.stopDebug = progress.Share(a.Stderr), func() {}
+	root := a.rootCommand(args)
 	for _, job := range jobs {
-		root.AddCommand(job.Commands(a)...)
+		for _, cmd := range job.Commands(a) {
+			a.jobOf[cmd] = job
+			root.AddCommand(cmd)
+		}
 	}
-	root.SetArgs(args)
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	refuseStrayWords(root)
 
 	cmd := root
 	err := fault.Guard(func() (err error) {
@@ -74,42 +91,58 @@ func (a *App) Execute(ctx context.Context, jobs []Job, args []string) int {
 	})
 	defer a.stopDebug()
 	if err != nil && !a.started {
-		err = Refuse(fmt.Sprintf("%v\nSee `%s --help`.", err, cmd.CommandPath()))
+		err = refuseUsage(cmd, err)
 	}
-	return a.explain(ctx, err)
+	return a.explain(err)
 }
 
-func (a *App) rootCommand() *cobra.Command {
+func (a *App) rootCommand(args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:               "sexton",
 		Short:             "Delete what applications leave behind in Azure Storage",
 		Long:              rootHelp,
 		Example:           "  sexton doctor\n  sexton drain --dry-run\n  sexton status --json",
-		Version:           readVersion().String(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.prepare(cmd) },
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.prepare(cmd, args) },
 	}
-	root.SetVersionTemplate("{{.Version}}\n")
-	// Declared here, so that cobra does not give it -v, which is drain's --verbose.
-	root.Flags().Bool("version", false, "print the version")
+	// Cobra's own --version would pass over --json, and take -v, which is drain's --verbose.
+	version := root.Flags().Bool("version", false, "print the version")
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if *version && len(args) == 0 {
+			return a.Print(readVersion())
+		}
+		return showGroup(cmd, args)
+	}
 	flags := root.PersistentFlags()
 	flags.BoolVar(&a.JSON, "json", false, "print the result as JSON")
 	flags.StringVar(&a.settingsFile, "settings", defaultSettingsFile, "read settings from this `FILE`")
 	flags.BoolVar(&a.debug, "debug", false, "print underlying errors and stacks, which can name blobs and rows")
 	root.AddCommand(a.doctorCommand(), a.runCommand(), a.statusCommand(), a.versionCommand())
+	root.SetArgs(args)
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
 	return root
 }
 
 // prepare runs before every command.
-func (a *App) prepare(cmd *cobra.Command) error {
-	if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+func (a *App) prepare(cmd *cobra.Command, args []string) error {
+	if cmd.Name() == cobra.ShellCompRequestCmd { // its arguments are a line that is still being typed
+		return nil
+	}
+	if err := errors.Join(checkFlags(cmd, args), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
 		return err
 	}
-	a.started = true
-	if !needsSettings(cmd) {
+	a.started, a.changes = true, changesData(cmd)
+	if a.changes {
+		a.watchForClosedPipe()
+	}
+	top := cmd
+	for top.HasParent() && top.Parent().HasParent() {
+		top = top.Parent()
+	}
+	// These must work beside a broken settings file.
+	if !cmd.HasParent() || slices.Contains([]string{"help", "version", "completion"}, top.Name()) {
 		return nil
 	}
 	if err := a.loadSettingsFile(cmd.Flags().Changed("settings")); err != nil {
@@ -118,13 +151,18 @@ func (a *App) prepare(cmd *cobra.Command) error {
 	if a.debug {
 		a.stopDebug = fault.Observe(newDebugger(a.Stderr, a.Settings).show)
 	}
+	if owner, found := a.jobOf[top]; found {
+		if err := a.jobs.Refusal(owner, a.Settings); err != nil {
+			return err
+		}
+	}
 	// Doctor has these warnings among its findings.
 	if cmd.Name() != doctorName {
 		if config.Misnamed(a.settingsFile) {
 			a.Warn(config.MissingFile(a.settingsFile))
 		}
-		if cmd.Annotations[logsWarnings] == "" {
-			for _, problem := range a.Settings.Unknown(a.jobs.SettingNames()) {
+		if !isService(cmd) {
+			for _, problem := range a.jobs.Unknown(a.Settings) {
 				a.Warn(problem.Setting + " " + problem.Text)
 			}
 		}
@@ -132,24 +170,17 @@ func (a *App) prepare(cmd *cobra.Command) error {
 	return nil
 }
 
-// needsSettings is false for the commands that must work beside a broken settings file.
-func needsSettings(cmd *cobra.Command) bool {
-	for cmd.HasParent() && cmd.Parent().HasParent() {
-		cmd = cmd.Parent()
-	}
-	return !slices.Contains([]string{"help", "version", "completion", cobra.ShellCompRequestCmd}, cmd.Name())
-}
-
 func (a *App) loadSettingsFile(named bool) error {
-	if a.settingsFile == "" {
-		return Refuse("--settings is empty; name a file or leave it out")
-	}
 	if missing := config.MissingFile(a.settingsFile); named && missing != "" {
 		return Refuse("--settings: " + missing)
 	}
 	local, err := config.FromLocalSettings(a.settingsFile)
 	if err != nil {
 		return err
+	}
+	if redirects := a.jobs.Redirects(a.Settings, local); len(redirects) > 0 && !named {
+		return Refuse(a.settingsFile + " in this folder was not written for what the environment names:\n  " + strings.Join(redirects, "\n  ") +
+			"\nTo use only the environment, run in another folder. To use only the file, unset those. To mix the two, pass --settings " + a.settingsFile + ".")
 	}
 	a.Settings = a.Settings.Over(local)
 	// The credentials of the Azure SDK read the process's environment.

@@ -14,8 +14,10 @@ import (
 	"sexton/shared/telemetry"
 )
 
-// logsWarnings annotates a command that puts the warnings about settings in its log.
-const logsWarnings = "logs-warnings"
+const runName = "run"
+
+// isService reports whether cmd is `sexton run`, whose output is a log.
+func isService(cmd *cobra.Command) bool { return cmd.Name() == runName && cmd.Parent() == cmd.Root() }
 
 // errStopped ends a command for which a signal is the usual end, and no interruption.
 var errStopped = errors.New("stopped")
@@ -24,7 +26,7 @@ func (a *App) runCommand() *cobra.Command {
 	var jobs job.Set
 	var address listenAddress
 	cmd := &cobra.Command{
-		Use:   "run",
+		Use:   runName,
 		Short: "Run every configured job on its schedule, until it is stopped",
 		Long: `Run is Sexton as one long-lived process, for a container or a service. It needs no
 Functions host and no Service Bus. It deletes without asking, and logs JSON lines.
@@ -32,10 +34,13 @@ Functions host and no Service Bus. It deletes without asking, and logs JSON line
 The purge follows PURGE_SCHEDULE, or else runs at the start and every minute. Sweep
 rules and erasure tasks are looked at when it starts, and every five minutes.
 
-On SIGTERM or Ctrl-C it finishes what is under way within 20 seconds, and exits with 0.`,
-		Example:     "  sexton run\n  sexton run --listen 127.0.0.1:8080",
-		Args:        cobra.NoArgs,
-		Annotations: map[string]string{logsWarnings: "true"},
+With --listen, /api/status answers only this machine, or with SEXTON_STATUS_KEY set,
+only callers that send that key.
+
+On SIGTERM or Ctrl-C it finishes what is under way within 20 seconds, and exits with 0.
+If its log cannot be written, it does the same, but exits with 130.`,
+		Example: "  sexton run\n  sexton run --listen 127.0.0.1:8080",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			listener, err := address.listen()
 			if err != nil {
@@ -57,7 +62,7 @@ On SIGTERM or Ctrl-C it finishes what is under way within 20 seconds, and exits 
 			return errStopped
 		},
 	}
-	cmd.Flags().Var(&address, "listen", "serve /healthz, /metrics and /api/status, without a key, on this `ADDRESS`, such as :8080")
+	cmd.Flags().Var(&address, "listen", "serve /healthz, /metrics and /api/status on this `ADDRESS`, such as :8080")
 	jobs = a.jobs.WithFlags(cmd.Flags())
 	return cmd
 }

@@ -26,7 +26,7 @@ type Job struct{}
 func (Job) Describe() job.Description {
 	return job.Description{
 		Name: setup.Name, FunctionNames: []string{eraser.Name}, Settings: setup.Settings,
-		Section: config.ErasuresSection, Switch: setup.DatabaseSetting,
+		Section: config.ErasuresSection, Switch: setup.DatabaseSetting, NoDocuments: true,
 	}
 }
 
@@ -74,9 +74,6 @@ func (Job) Commands(a *cli.App) []*cobra.Command {
 A task is a row of sexton_erasure_task in the database of ERASE_DATABASE_URL.
 What each type of task erases stands under erasures: in sexton.yaml.`,
 		Example: "  sexton erase init\n  sexton erase preview events t1\n  sexton erase add events t1\n  sexton erase run\n  sexton erase show 1",
-		// Without these two, a mistyped command would print the help and succeed.
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	erase.AddCommand(initCommand(a), suggestCommand(a), previewCommand(a), addCommand(a), listCommand(a), showCommand(a), retryCommand(a), cancelCommand(a), runCommand(a))
 	return []*cobra.Command{erase}

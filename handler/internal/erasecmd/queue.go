@@ -86,7 +86,7 @@ An application does better to INSERT the row in the transaction that deletes the
 			var delay time.Duration
 			if cmd.Flags().Changed("not-before") {
 				var err error
-				if delay, err = parseNotBefore(a, notBefore); err != nil {
+				if delay, err = parseNotBefore(notBefore); err != nil {
 					return err
 				}
 			}
@@ -109,14 +109,15 @@ An application does better to INSERT the row in the transaction that deletes the
 	return cmd
 }
 
-func parseNotBefore(a *cli.App, text string) (time.Duration, error) {
+func parseNotBefore(text string) (time.Duration, error) {
 	now := time.Now()
 	period, err := config.ParsePeriod(text)
 	delay := period.After(now).Sub(now)
 	if moment, ok := cli.ParseMoment(text); ok {
 		delay, err = moment.Sub(now), nil
 	} else if warning := period.Warning(); warning != "" {
-		a.Warn("--not-before: " + warning)
+		// A grace period of minutes, where months were meant, would erase at once.
+		return 0, cli.Refuse("--not-before: " + warning)
 	}
 	switch {
 	case err != nil:

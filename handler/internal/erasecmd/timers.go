@@ -28,7 +28,8 @@ func (s session) Timers() ([]job.Timer, error) {
 
 // Metrics implements [job.Scheduled].
 func (s session) Metrics(m *metrics.Job) {
-	byType := metrics.Label{Field: "type", Values: s.types}
+	// The application may enqueue a type that sexton.yaml lacks.
+	byType := metrics.Label{Field: "type", Values: append([]string{metrics.Other}, s.types...)}
 	var messages []string
 	for outcome, help := range outcomeHelp {
 		message := "task " + string(outcome)

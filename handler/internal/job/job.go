@@ -41,6 +41,8 @@ type Description struct {
 	Section string
 	// Switch is the setting that turns the job on, if the others do not.
 	Switch string
+	// NoDocuments says that the job keeps nothing in AzureWebJobsStorage.
+	NoDocuments bool
 }
 
 // Session is an open job, which keeps its clients until it is closed.
@@ -94,11 +96,15 @@ type Opened struct {
 // Sessions is all jobs, open.
 type Sessions []Opened
 
-// Open opens every job.
+// Open opens every job. One that [Set.Refusal] stops fails all of its work.
 func (s Set) Open(settings config.Settings, log *slog.Logger) Sessions {
 	sessions := make(Sessions, len(s))
 	for i, job := range s {
-		sessions[i] = Opened{Description: job.Describe(), Session: job.Open(settings, log), On: job.Configured(settings)}
+		opened := Opened{Description: job.Describe(), Session: job.Open(settings, log), On: s.isOn(job, settings)}
+		if err := s.Refusal(job, settings); err != nil && opened.On {
+			opened.Session = refused{Session: opened.Session, functions: opened.FunctionNames, err: err}
+		}
+		sessions[i] = opened
 	}
 	return sessions
 }

@@ -1,12 +1,14 @@
 package job
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"sexton/shared/config"
 	"sexton/shared/doctor"
-	"sexton/shared/storage"
 )
 
 const (
@@ -14,25 +16,29 @@ const (
 	fileCheck  doctor.Check = "settings.config_file"
 )
 
-// SettingNames lists every setting that Sexton or the host reads for it.
-func (s Set) SettingNames() []string {
-	names := append([]string{"SEXTON_CONFIG"}, storage.HostAccountSettings...)
-	functions := []string{"status"}
-	for _, job := range s {
-		names = append(names, job.Describe().Settings...)
-		functions = append(functions, job.Describe().FunctionNames...)
-	}
-	for _, function := range functions {
-		names = append(names, "AzureWebJobs_"+function+"_Disabled", "AzureWebJobs."+function+".Disabled")
-	}
-	return names
-}
-
-// Warnings finds what the operator has set or written that has no effect.
-func (s Set) Warnings(settings config.Settings) []doctor.Finding {
+// Findings fails each setting that stops a job, and warns of what else the
+// operator has set or written that has no effect.
+func (s Set) Findings(settings config.Settings) []doctor.Finding {
 	var findings []doctor.Finding
-	for _, problem := range settings.Unknown(s.SettingNames()) {
-		findings = append(findings, namesCheck.Warn(problem.Setting+" "+problem.Text, "correct its name, or remove it"))
+	const rename = "correct it, or remove it"
+	stopping, stopped := []config.Problem{}, map[config.Problem][]string{}
+	for _, job := range s {
+		if refusal, ok := errors.AsType[*config.Error](s.Refusal(job, settings)); ok {
+			for _, problem := range refusal.Problems {
+				if stopped[problem] == nil {
+					stopping = append(stopping, problem)
+				}
+				stopped[problem] = append(stopped[problem], job.Describe().Name)
+			}
+		}
+	}
+	for _, problem := range stopping {
+		findings = append(findings, namesCheck.Fail(problem.Setting+" "+problem.Text, rename+"; until then it stops "+english.WordSeries(stopped[problem], "and")))
+	}
+	for _, problem := range s.Unknown(settings) {
+		if stopped[problem] == nil {
+			findings = append(findings, namesCheck.Warn(problem.Setting+" "+problem.Text, rename))
+		}
 	}
 	file := settings.Reader().File()
 	needsFile := slices.ContainsFunc(s, func(job Job) bool { return job.Describe().Section != "" && job.Configured(settings) })

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// otherValue stands for every value of a label that the settings do not have.
-const otherValue = "(other)"
+// Other stands for every value of a label that the settings do not have.
+const Other = "(other)"
 
 // Job declares the metrics of one job. Their names start with sexton_ and the job's name.
 type Job struct {
@@ -57,19 +57,21 @@ func (l *Lines) SumAs(name, field, help string) {
 
 func (l *Lines) counter(name, help string, amount func(fields) float64) {
 	counter := l.job.registry.counter(l.job.prefix+name, help, l.labelNames()...)
-	if l.by.Field == "" {
-		counter.WithLabelValues()
-	}
-	for _, value := range l.by.Values {
-		counter.WithLabelValues(labelValue(value))
+	for _, labels := range l.known() {
+		counter.WithLabelValues(labels...)
 	}
 	l.updates = append(l.updates, func(labels []string, line fields) { counter.WithLabelValues(labels...).Add(amount(line)) })
 }
 
 // SumGroup adds up each field of a group, and puts its name in a label. The
-// names must be constants of the code.
-func (l *Lines) SumGroup(group, label, help string) {
+// names must be constants of the code. Those that are given start at zero.
+func (l *Lines) SumGroup(group, label string, names []string, help string) {
 	counter := l.job.registry.counter(l.job.prefix+group, help, append(l.labelNames(), label)...)
+	for _, labels := range l.known() {
+		for _, name := range names {
+			counter.WithLabelValues(append(labels, name)...)
+		}
+	}
 	l.updates = append(l.updates, func(labels []string, line fields) {
 		if line[group].Kind() != slog.KindGroup {
 			return
@@ -90,17 +92,15 @@ func (l *Lines) Last(field, help string) {
 	})
 }
 
-// LastOf shows which of the values a field had last: 1 for that one, and 0 for the others.
-func (l *Lines) LastOf(field string, values []string, help string) {
-	gauge := l.job.registry.gauge(l.job.prefix+field, help, append(l.labelNames(), field)...)
-	l.updates = append(l.updates, func(labels []string, line fields) {
-		if _, found := line[field]; !found {
-			return
-		}
-		for _, value := range values {
-			gauge.WithLabelValues(append(slices.Clip(labels), value)...).Set(number(slog.BoolValue(line.text(field) == value)))
-		}
-	})
+// known returns the labels of each series that the settings lead one to expect.
+func (l *Lines) known() (series [][]string) {
+	if l.by.Field == "" {
+		return [][]string{nil}
+	}
+	for _, value := range l.by.Values {
+		series = append(series, []string{labelValue(value)})
+	}
+	return series
 }
 
 func (l *Lines) labelNames() []string {
@@ -116,7 +116,7 @@ func (l *Lines) read(line fields) {
 	}
 	var labels []string
 	if l.by.Field != "" {
-		labels = []string{otherValue}
+		labels = []string{Other}
 		if value := line.text(l.by.Field); slices.Contains(l.by.Values, value) {
 			labels[0] = labelValue(value)
 		}

@@ -1,4 +1,4 @@
-// Package metrics owns what `sexton run` shows to Prometheus. A job's metrics
+// Package metrics owns what `sexton run` shows to Prometheus. A job's counts
 // are read from its log lines, so that the two cannot disagree.
 package metrics
 

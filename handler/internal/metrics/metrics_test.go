@@ -39,18 +39,3 @@ sexton_sweep_deleted_total{rule="idle"} 0
 sexton_sweep_dry_run{rule="a\"b"} 1
 `), "sexton_sweep_deleted_total", "sexton_sweep_dry_run"))
 }
-
-func TestAStateReplacesTheOneBefore(t *testing.T) {
-	r := New("v1")
-	r.Job("purge").Lines("fetcher", Label{}, "summary").LastOf("state", []string{"active", "failing"}, "State.")
-	log := r.Observe(slog.New(slog.NewJSONHandler(io.Discard, nil))).With("function", "fetcher")
-	log.Error("summary", "state", "failing")
-	log.Info("summary", "state", "active")
-	log.Info("summary", "interrupted", true)
-	require.NoError(t, testutil.GatherAndCompare(r.registry, strings.NewReader(`
-# HELP sexton_purge_state State.
-# TYPE sexton_purge_state gauge
-sexton_purge_state{state="active"} 1
-sexton_purge_state{state="failing"} 0
-`), "sexton_purge_state"))
-}

@@ -34,7 +34,7 @@ func disableCommand(a *cli.App) *cobra.Command {
 		Use:     "disable",
 		Short:   "Stop the task hub from recording tombstones",
 		Long:    "Disable turns the hub's purge off.\n\n" + disableWarning,
-		Example: "  sexton disable\n  sexton disable --draft",
+		Example: "  sexton disable\n  sexton disable --draft --yes",
 	})
 }
 
@@ -42,7 +42,7 @@ func optInCommand(a *cli.App, enabled bool, cmd *cobra.Command) *cobra.Command {
 	draft := cmd.Flags().Bool("draft", false, "if the scheduler has only the draft contract, send the opt-in on a work-item stream")
 	hubName, yes := hubFlag(cmd.Flags()), new(enabled)
 	if !enabled {
-		cmd.Flags().BoolVarP(yes, "yes", "y", false, "do not ask on a terminal")
+		cmd.Flags().BoolVarP(yes, "yes", "y", false, "do not ask; needed without a terminal")
 	}
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -60,7 +60,10 @@ func optInCommand(a *cli.App, enabled bool, cmd *cobra.Command) *cobra.Command {
 		if !enabled {
 			a.Warn(strings.ReplaceAll(disableWarning, "\n", " "))
 		}
-		if !*yes && a.CanAsk() && !a.Confirm(cmd.Context(), "Turn the purge off for task hub "+taskHub+"?") {
+		if !*yes && !a.CanAsk() {
+			return cli.Refuse("nothing was changed; without a terminal, disable needs --yes")
+		}
+		if !*yes && !a.Confirm(cmd.Context(), "Turn the purge off for task hub "+taskHub+"?") {
 			return cli.Refuse("nothing was changed")
 		}
 		contract, err := client.SetOptIn(cmd.Context(), enabled, *draft)

@@ -3,6 +3,7 @@ package purgecmd
 import (
 	"context"
 	"log/slog"
+	"slices"
 
 	"sexton/functions/fetcher"
 	"sexton/handler/internal/job"
@@ -10,6 +11,7 @@ import (
 	"sexton/shared/config"
 	"sexton/shared/fault"
 	"sexton/shared/invocation"
+	"sexton/shared/purge"
 	"sexton/shared/purge/setup"
 	"sexton/shared/status"
 )
@@ -49,6 +51,15 @@ func (s session) timerOf(hub *setup.Hub) job.Timer {
 	} else {
 		timer.Function = s.fetcherOf(hub, p, nil)
 	}
+	// Whoever sees a run's summary line must find that run in the status and its gauge.
+	run := timer.Function.Run
+	timer.Function.Run = func(ctx context.Context, request *invocation.Request) (invocation.Summary, error) {
+		summary, err := run(ctx, request)
+		if ctx.Err() == nil {
+			_ = hub.FlushStatus(ctx) // the background writer tries again, and logs a failure
+		}
+		return summary, err
+	}
 	return timer
 }
 
@@ -59,9 +70,8 @@ func (s session) Metrics(m *metrics.Job) {
 	for _, hub := range hubs {
 		byHub.Values = append(byHub.Values, hub.Name())
 	}
-	states := []string{string(status.Active), string(status.PurgeOff), string(status.Unsupported), string(status.Failing)}
+	m.State("hub", asText(gaugeStates), "1 for the state that `sexton status` shows.", func(ctx context.Context) map[string]string { return s.stateOfEach(ctx, hubs) })
 	summary := m.Lines(fetcher.Name, byHub, "summary")
-	summary.LastOf("state", states, "1 for the state in which the last run ended.")
 	summary.Last("window_percent", "How full the last run's fetches were, on average.")
 	summary.Last("drained", "1 if the last run ended with no tombstone due.")
 	summary.Sum("fetches", "Requests for due tombstones.")
@@ -77,5 +87,38 @@ func (s session) Metrics(m *metrics.Job) {
 	summary.Sum("unmarked", "Blobs left because nothing proves them the scheduler's.")
 	summary.Sum("retry", "Tombstones handed back for another try.")
 	summary.Sum("quarantined", "Tombstones given up for good.")
-	summary.SumGroup("causes", "cause", "Outcomes by their cause.")
+	summary.SumGroup("causes", "cause", asText(countedCauses), "Outcomes by their cause.")
+}
+
+// stateOfEach reads the status. A hub whose status cannot be read is failing.
+func (s session) stateOfEach(ctx context.Context, hubs []*setup.Hub) map[string]string {
+	shown, _ := s.Session.Status(ctx)
+	byName := map[string]string{}
+	for _, hub := range hubs {
+		byName[hub.Name()] = string(status.Failing)
+		if i := slices.IndexFunc(shown.Hubs, func(other setup.HubStatus) bool { return other.Hub == hub.Record() }); i >= 0 {
+			byName[hub.Name()] = string(shown.Hubs[i].State)
+		}
+	}
+	return byName
+}
+
+var gaugeStates = []status.State{
+	status.NeverRun, status.Active, status.NotRunning, status.PurgeOff, status.Unsupported, status.BackingOff, status.Stalled, status.Failing,
+}
+
+// countedCauses lists what can become of a tombstone.
+var countedCauses = []fault.Cause{
+	purge.BlobDeleted, purge.BlobAbsent, purge.Unmarked,
+	purge.UnknownPrefix, purge.OutOfScope, purge.Leased, purge.Immutable, purge.Unrecorded, purge.UnmarkedKept,
+	purge.LegacyToken, purge.MalformedToken, purge.OversizedToken, purge.UnsafeName, purge.RefusedName,
+	fault.Denied, fault.NoToken, fault.NotFound, fault.Conflict, fault.Changed, fault.BadRequest, fault.TooLarge, fault.Throttled,
+	fault.ServerError, fault.Redirected, fault.Timeout, fault.Network, fault.Canceled, fault.BadReply, fault.Internal,
+}
+
+func asText[Text ~string](values []Text) (texts []string) {
+	for _, value := range values {
+		texts = append(texts, string(value))
+	}
+	return texts
 }

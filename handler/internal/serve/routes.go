@@ -1,11 +1,25 @@
 package serve
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/subtle"
 	"fmt"
+	"net"
 	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"sexton/handler/internal/job"
 )
 
-// maxStatusReads bounds the load that callers of /api/status, who need no key, put on the stores.
+// keyHeader is where the Functions host takes a key, beside ?code=.
+const keyHeader = "x-functions-key"
+
+var proxyHeader = regexp.MustCompile(`^(Forwarded|Via|X-Real-Ip|X-Forwarded-.*)$`)
+
+// maxStatusReads bounds the load that callers of /api/status put on the stores.
 const maxStatusReads = 4
 
 // routes is what `sexton run --listen` serves. None of it starts a run.
@@ -15,6 +29,10 @@ func (r *Runner) routes() http.Handler {
 	mux.Handle("GET /metrics", r.metrics.Handler())
 	status, reads := statusFunction(r.sessions), make(chan struct{}, maxStatusReads)
 	mux.HandleFunc(status.Route, func(w http.ResponseWriter, request *http.Request) {
+		if !r.mayReadStatus(request) {
+			http.Error(w, "the status needs the key of "+job.StatusKeySetting+" in the header "+keyHeader+"; while that is not set, only this machine may read it", http.StatusUnauthorized)
+			return
+		}
 		select {
 		case reads <- struct{}{}:
 			defer func() { <-reads }()
@@ -23,6 +41,30 @@ func (r *Runner) routes() http.Handler {
 		}
 	})
 	return mux
+}
+
+// mayReadStatus asks a key, once there is one, of every caller: a proxy on this
+// machine need not show that it forwards for others.
+func (r *Runner) mayReadStatus(request *http.Request) bool {
+	if r.statusKey != "" {
+		// Digests have one length, so that the time does not give the key's away.
+		given := sha256.Sum256([]byte(cmp.Or(request.Header.Get(keyHeader), request.URL.Query().Get("code"))))
+		wanted := sha256.Sum256([]byte(r.statusKey))
+		return subtle.ConstantTimeCompare(given[:], wanted[:]) == 1
+	}
+	for name := range request.Header {
+		if proxyHeader.MatchString(name) {
+			return false
+		}
+	}
+	// A request for another host came through a proxy, or from a web page whose name now points here.
+	return isLoopback(request.RemoteAddr) && isLoopback(request.Host)
+}
+
+// isLoopback takes a host with or without its port.
+func isLoopback(address string) bool {
+	host := (&url.URL{Host: address}).Hostname()
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }
 
 // serveHealth fails only for what a restart would fix, and so never for a service that is down.

@@ -28,13 +28,15 @@ type Runner struct {
 	timers   []*timer
 	metrics  *metrics.Registry
 	log      *slog.Logger
+	// statusKey is empty if /api/status is for this machine alone.
+	statusKey string
 }
 
 // NewRunner opens the jobs and sends no request. Wrong settings fail only their
 // own job or hub, but are an error if that leaves nothing to run.
 func NewRunner(jobs job.Set, settings config.Settings, log *slog.Logger, version string) (*Runner, error) {
-	start(jobs, settings, log)
-	r := &Runner{sessions: jobs.Open(settings, log), metrics: metrics.New(version), log: log}
+	logFindings(jobs, settings, log)
+	r := &Runner{sessions: jobs.Open(settings, log), metrics: metrics.New(version), log: log, statusKey: settings.Reader().String(job.StatusKeySetting, "")}
 	if err := r.addTimers(settings); err != nil {
 		r.sessions.Close()
 		return nil, err
@@ -104,13 +106,15 @@ func (r *Runner) Run(ctx context.Context, listener net.Listener) (err error) {
 		r.log.Error("cannot serve", slog.String("error", invocation.ErrorText(err)))
 		stop()
 	}
-	r.log.Info("stopping")
 	r.windDown(&loops)
 	return err
 }
 
 // windDown may leave work unfinished. That is as safe as a kill, which every job must survive.
 func (r *Runner) windDown(loops *sync.WaitGroup) {
+	// The time runs while a log that is not read holds up the next line.
+	graceOver := time.After(stopGrace)
+	r.log.Info("stopping")
 	closed := make(chan struct{})
 	go func() {
 		loops.Wait()
@@ -120,7 +124,7 @@ func (r *Runner) windDown(loops *sync.WaitGroup) {
 	select {
 	case <-closed:
 		r.log.Info("stopped")
-	case <-time.After(stopGrace):
+	case <-graceOver:
 		for _, t := range r.timers {
 			if _, running := t.runningFor(); running {
 				t.log.Warn("run cut short; the next one takes up its work")

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -131,4 +132,35 @@ func TestARunThatNeverEndsFailsTheHealthCheckAndDoesNotHoldUpTheExit(t *testing.
 		assert.Regexp(t, `"msg":"run cut short[^"]*","function":"stuck"`, h.logs.String())
 		assert.NotContains(t, h.logs.String(), `"msg":"stopped"`)
 	})
+}
+
+func TestTheStatusIsForThisMachineOrThoseWithTheKey(t *testing.T) {
+	const here, outside, local = "127.0.0.1:4000", "192.0.2.1:4000", "http://127.0.0.1:8080/api/status"
+	for _, c := range []struct {
+		key, from, url, header string
+		want                   int
+	}{
+		{from: here, url: local, want: http.StatusOK},
+		{from: "[::1]:4000", url: "http://localhost/api/status", want: http.StatusOK},
+		{from: outside, url: local, want: http.StatusUnauthorized},
+		{from: outside, url: local + "?code=", header: "X-Forwarded-For: 127.0.0.1", want: http.StatusUnauthorized},
+		{from: here, url: local, header: "X-Forwarded-For: 192.0.2.1", want: http.StatusUnauthorized},
+		{from: here, url: local, header: "Forwarded: for=192.0.2.1", want: http.StatusUnauthorized},
+		{from: here, url: "http://sexton.example/api/status", want: http.StatusUnauthorized},
+		{key: "s3cret", from: outside, url: local, header: "x-functions-key: s3cret", want: http.StatusOK},
+		{key: "s3cret", from: outside, url: local + "?code=s3cret", want: http.StatusOK},
+		{key: "s3cret", from: outside, url: local + "?code=s3cre", want: http.StatusUnauthorized},
+		{key: "s3cret", from: here, url: local, want: http.StatusUnauthorized},
+		{key: "s3cret", from: outside, url: "http://sexton.example/metrics", want: http.StatusOK},
+		{key: "s3cret", from: outside, url: "http://sexton.example/healthz", want: http.StatusOK},
+	} {
+		request, reply := httptest.NewRequest(http.MethodGet, c.url, nil), httptest.NewRecorder()
+		request.RemoteAddr = c.from
+		if name, value, found := strings.Cut(c.header, ": "); found {
+			request.Header.Set(name, value)
+		}
+		(&Runner{metrics: metrics.New(""), statusKey: c.key}).routes().ServeHTTP(reply, request)
+		assert.Equal(t, c.want, reply.Code, "%+v", c)
+		assert.NotContains(t, reply.Body.String(), "s3cret")
+	}
 }

@@ -7,9 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/signal"
 	"runtime"
-	"syscall"
 	"time"
 
 	"sexton/functions/status"
@@ -26,7 +24,7 @@ func Host(jobs job.Set, settings config.Settings, port string) error {
 		runtime.GOMAXPROCS(1)
 	}
 	log := telemetry.HostLogger(os.Stdout, os.Stderr)
-	start(jobs, settings, log)
+	logFindings(jobs, settings, log)
 	sessions := jobs.Open(settings, log)
 	defer sessions.Close()
 	server := newServer(invocation.NewHandler(log, Functions(sessions, log)), log)
@@ -34,12 +32,10 @@ func Host(jobs job.Set, settings config.Settings, port string) error {
 	return server.ListenAndServe()
 }
 
-// start is how a long-lived process begins.
-func start(jobs job.Set, settings config.Settings, log *slog.Logger) {
-	// Unless the signal is asked for, a write to a closed log pipe ends the process.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	for _, warning := range jobs.Warnings(settings) {
-		log.Warn("check the settings", slog.String("problem", warning.Detail), slog.String("fix", warning.Mend))
+// logFindings is how a long-lived process begins. A job that a finding stops logs its own errors.
+func logFindings(jobs job.Set, settings config.Settings, log *slog.Logger) {
+	for _, finding := range jobs.Findings(settings) {
+		log.Warn("check the settings", slog.String("problem", finding.Detail), slog.String("fix", finding.Mend))
 	}
 }
 

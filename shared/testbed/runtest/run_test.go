@@ -50,7 +50,7 @@ func (h *harness) status() shown {
 
 func TestOneProcessDoesAllThreeJobs(t *testing.T) {
 	h := newHarness(t, rig.Options{}, 2)
-	h.Settings["PURGE_MAXRATE"] = "10"
+	h.Settings["SERVICEBUS_TOPIC"] = "another program's"
 	r := h.run()
 	r.ranAll()
 	h.verify()
@@ -63,17 +63,19 @@ func TestOneProcessDoesAllThreeJobs(t *testing.T) {
 	}
 	series := r.scrape()
 	assertSeries(t, series, map[string]int{
-		`sexton_purge_deleted_total{hub="orders"}`:                   mix[rig.Owned],
-		`sexton_purge_bytes_deleted_total{hub="orders"}`:             bytes,
-		`sexton_purge_unmarked_total{hub="orders"}`:                  mix[rig.Foreign],
-		`sexton_purge_causes_total{cause="leased", hub="orders"}`:    mix[rig.Leased],
-		`sexton_purge_state{hub="orders", state="active"}`:           1,
-		`sexton_sweep_deleted_total{rule="logs"}`:                    oldRows,
-		`sexton_sweep_rule_failures_total{rule="logs"}`:              0,
-		`sexton_sweep_rules_unfinished`:                              0,
-		`sexton_erase_completed_total{type="events"}`:                2,
-		`sexton_erase_deleted_total{type="events"}`:                  2 * (eventsOfATenant + rowsOfATenant),
-		`sexton_failed_runs_total{function="fetcher", hub="orders"}`: 0,
+		`sexton_purge_deleted_total{hub="orders"}`:                     mix[rig.Owned],
+		`sexton_purge_bytes_deleted_total{hub="orders"}`:               bytes,
+		`sexton_purge_unmarked_total{hub="orders"}`:                    mix[rig.Foreign],
+		`sexton_purge_causes_total{cause="leased", hub="orders"}`:      mix[rig.Leased],
+		`sexton_purge_state{hub="orders", state="active"}`:             1,
+		`sexton_purge_causes_total{cause="unsafe_name", hub="orders"}`: 0,
+		`sexton_erase_abandoned_total{type="(other)"}`:                 0,
+		`sexton_sweep_deleted_total{rule="logs"}`:                      oldRows,
+		`sexton_sweep_rule_failures_total{rule="logs"}`:                0,
+		`sexton_sweep_rules_unfinished`:                                0,
+		`sexton_erase_completed_total{type="events"}`:                  2,
+		`sexton_erase_deleted_total{type="events"}`:                    2 * (eventsOfATenant + rowsOfATenant),
+		`sexton_failed_runs_total{function="fetcher", hub="orders"}`:   0,
 	})
 	assert.Positive(t, series[`sexton_erase_held_total{type="events"}`])
 	assertEveryCountIsAMetric(t, r.logs(), series)
@@ -201,4 +203,28 @@ func TestASecondCtrlCEndsItAtOnce(t *testing.T) {
 			return
 		}
 	}
+}
+
+func TestTheStateGaugeAgreesWithTheStatus(t *testing.T) {
+	h := newHarness(t, rig.Options{}, 0)
+	h.Settings["PAYLOAD_CONTAINER_NAME"] = "another"
+	r := h.run()
+	r.ran("fetcher")
+	require.Equal(t, "stalled", h.status().Purge.State)
+	assertSeries(t, r.scrape(), map[string]int{`sexton_purge_state{hub="orders", state="stalled"}`: 1, `sexton_purge_state{hub="orders", state="active"}`: 0})
+
+	h.command(0, "disable", "--yes")
+	assertSeries(t, r.scrape(), map[string]int{`sexton_purge_state{hub="orders", state="purge_off"}`: 1, `sexton_purge_state{hub="orders", state="stalled"}`: 0})
+}
+
+func TestTheStatusKeyIsAskedOnceItIsSet(t *testing.T) {
+	h := newHarness(t, rig.Options{}, 0)
+	h.Settings["SEXTON_STATUS_KEY"] = "s3cret"
+	r := h.run()
+	code, _ := r.get("/api/status")
+	assert.Equal(t, http.StatusUnauthorized, code)
+	code, _ = r.get("/api/status?code=s3cret")
+	assert.Equal(t, http.StatusOK, code)
+	r.stop()
+	assert.NotRegexp(t, "s3cret|SEXTON_STATUS_KEY", r.logs())
 }

@@ -30,6 +30,7 @@ func TestRunRefusesWhatCannotWork(t *testing.T) {
 		"no job is configured":      {code: 2},
 		"ERASE_DATABASE_URL must":   {settings: map[string]string{"ERASE_DATABASE_URL": "none"}, code: 2},
 		"PURGE_SCHEDULE must":       {settings: map[string]string{"TASKHUB_NAME": "orders", "PURGE_SCHEDULE": "hourly"}, code: 2},
+		"mean ERASE_DATABASE_URL?":  {settings: map[string]string{"ERASE_DATABSE_URL": "sqlite:app.db"}, code: 2},
 		"--hub names no hub":        {args: []string{"--hub", "prod"}, code: 2},
 		`"8080" for "--listen"`:     {args: []string{"--listen", "8080"}, code: 2},
 		`"127.0.0.1:" for "--liste`: {args: []string{"--listen", "127.0.0.1:"}, code: 2},
@@ -82,6 +83,18 @@ func TestAPurgeWithNoUsableHubStopsNoOtherJob(t *testing.T) {
 	r.ranAll()
 	r.stop()
 	assert.Contains(t, r.logged(line{Msg: "summary", Function: "fetcher"}).Error, "TASKHUB_NAME is not set")
+	assert.Len(t, h.tables.Keys("Logs"), youngRows)
+	assert.Equal(t, map[string]int{"held": 1, "completed": 1}, h.countBy("sexton_erasure_task", "state"))
+}
+
+func TestANearMissStopsOnlyItsJob(t *testing.T) {
+	h := newHarness(t, rig.Options{}, 1)
+	h.Settings["PURGE_MAXRATE"] = "10"
+	r := h.run()
+	r.ranAll()
+	r.stop()
+	assert.Contains(t, r.logged(line{Msg: "summary", Function: "fetcher"}).Error, "did you mean PURGE_MAX_RATE?")
+	assert.Zero(t, h.Ledger.Stats().Fetches)
 	assert.Len(t, h.tables.Keys("Logs"), youngRows)
 	assert.Equal(t, map[string]int{"held": 1, "completed": 1}, h.countBy("sexton_erasure_task", "state"))
 }

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// checkFlags refuses the flags that the parser takes, but would drop or misread.
+func checkFlags(cmd *cobra.Command, args []string) error {
+	// The parser keeps only a flag's last value, so a second pass, which sets nothing, looks at each.
+	flags := pflag.NewFlagSet(cmd.Name(), pflag.ContinueOnError)
+	flags.AddFlagSet(cmd.Flags())
+	given := map[string]string{}
+	return flags.ParseAll(args, func(flag *pflag.Flag, value string) error {
+		earlier, repeated := given[flag.Name]
+		given[flag.Name] = value
+		_, takesSeveral := flag.Value.(pflag.SliceValue)
+		isFlag := strings.HasPrefix(value, "--") || len(value) == 2 && value[0] == '-' && flags.ShorthandLookup(value[1:]) != nil
+		switch {
+		case strings.TrimSpace(value) == "": // as in --hub "$UNSET"
+			return fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
+		case isFlag && slices.Contains(args, value): // as in --name $UNSET --dry-run
+			return fmt.Errorf("--%s has no value, and would swallow %s", flag.Name, Item(value))
+		case repeated && value != earlier && !takesSeveral:
+			return fmt.Errorf("--%s is given twice, with different values; remove one", flag.Name)
+		default:
+			return nil
+		}
+	})
+}
+
+// refuseStrayWords closes the gaps in which cobra answers a mistyped command
+// with the help and exit code 0, or passes over an argument.
+func refuseStrayWords(cmd *cobra.Command) {
+	if !cmd.Runnable() {
+		cmd.RunE = showGroup
+	}
+	switch {
+	case cmd.Name() == "help":
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			topic, rest, err := cmd.Root().Find(args)
+			if err != nil {
+				return err
+			}
+			return cobra.NoArgs(topic, rest)
+		}
+	case cmd.Args == nil && cmd.HasParent(): // for the root, nil makes cobra suggest a command
+		cmd.Args = cobra.NoArgs
+	}
+	for _, child := range cmd.Commands() {
+		refuseStrayWords(child)
+	}
+}
+
+// showGroup answers a command that only holds others.
+func showGroup(cmd *cobra.Command, args []string) error {
+	if err := cobra.NoArgs(cmd, args); err != nil {
+		return refuseUsage(cmd, err)
+	}
+	return cmd.Help()
+}
+
+func refuseUsage(cmd *cobra.Command, err error) error {
+	return Refuse(fmt.Sprintf("%v\nSee `%s --help`.", err, cmd.CommandPath()))
+}
