@@ -80,7 +80,7 @@ func TestReleasedPurgeWhenDenied(t *testing.T) {
 	g.json("dry run without the scheduler", "drain", "--dry-run")
 	g.json("drain without the scheduler", "drain")
 	g.json("enable", "enable")
-	g.json("disable", "disable")
+	g.json("disable", "disable", "--yes")
 	r.State.SetHook(denyBlobs)
 	g.json("status without its storage", "status")
 	g.exit("leftovers without its storage", "leftovers", "--json")
@@ -88,7 +88,7 @@ func TestReleasedPurgeWhenDenied(t *testing.T) {
 
 func TestReleasedOptIn(t *testing.T) {
 	g, r := startReleasedPurge(t, "purge-opt-in", rig.Options{}, nil)
-	g.json("disable", "disable")
+	g.json("disable", "disable", "--yes")
 	assert.False(t, r.Ledger.Stats().Enabled)
 	g.json("drain while off", "drain")
 	g.json("status while off", "status")
@@ -98,8 +98,8 @@ func TestReleasedOptIn(t *testing.T) {
 
 func TestReleasedOptInOnTheDraftContract(t *testing.T) {
 	g, _ := startReleasedPurge(t, "purge-opt-in-draft", rig.Options{Ledger: ledger.Options{Contract: ledger.Draft}}, nil)
-	g.json("disable", "disable")
-	g.json("disable --draft", "disable", "--draft")
+	g.json("disable", "disable", "--yes")
+	g.json("disable --draft", "disable", "--yes", "--draft")
 	g.json("enable", "enable")
 	g.json("enable --draft", "enable", "--draft")
 }

@@ -3,6 +3,7 @@ package collecttest
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -91,7 +92,13 @@ func (h *harness) stderr(code int, args ...string) string {
 }
 
 func planArgs(more ...string) []string {
-	return append([]string{"collect", "plan", "--out", planFile, "--longest-signal-delay", "0", "--scheduler-rate", "0"}, more...)
+	args := append([]string{"collect", "plan"}, more...)
+	for flag, value := range map[string]string{"--out": planFile, "--longest-signal-delay": "0", "--scheduler-rate": "0"} {
+		if !slices.Contains(more, flag) {
+			args = append(args, flag, value)
+		}
+	}
+	return args
 }
 
 func applyArgs(more ...string) []string {

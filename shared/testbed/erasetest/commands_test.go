@@ -181,7 +181,7 @@ func TestWrongCommandsAreRefusedWithTheirCause(t *testing.T) {
 		"TYPE must be":      {"add", "my events", "t1"},
 		"with its zone":     {"add", "events", "t1", "--not-before", "01/02/2031"},
 		"in the past":       {"add", "events", "t1", "--not-before", "2020-01-01T00:00:00Z"},
-		"must be a number":  {"add", "events", "t1", "--not-before", ""},
+		"must be a number":  {"add", "events", "t1", "--not-before", "7"},
 		"no task 7":         {"retry", "7"},
 		"task's number":     {"retry", "t1"},
 		"--state must be":   {"list", "--state", "done"},

@@ -116,7 +116,7 @@ func TestDrainFailsWhenStorageDenies(t *testing.T) {
 
 func TestOptInReleased(t *testing.T) {
 	b := start(t, rig.Options{})
-	disabled := b.sexton("disable")
+	disabled := b.sexton("disable", "--yes")
 	assert.Zero(t, disabled.code)
 	assert.False(t, b.Ledger.Stats().Enabled)
 	assert.Contains(t, disabled.stderr, "never purged")
@@ -134,9 +134,9 @@ func TestOptInDraftOnlyOnRequest(t *testing.T) {
 	assert.Equal(t, 1, refused.code)
 	assert.Contains(t, refused.stderr, "sexton enable --draft")
 	assert.Zero(t, b.Ledger.Stats().Streams)
-	for _, command := range []string{"enable", "disable"} {
-		assert.Zero(t, b.sexton(command, "--draft").code)
-		assert.Equal(t, command == "enable", b.Ledger.Stats().Enabled)
+	for _, args := range [][]string{{"enable", "--draft"}, {"disable", "--draft", "--yes"}} {
+		assert.Zero(t, b.sexton(args...).code)
+		assert.Equal(t, args[0] == "enable", b.Ledger.Stats().Enabled)
 	}
 }
 
@@ -152,14 +152,14 @@ func TestNoStreamWithoutAProvingFetch(t *testing.T) {
 func TestLocalSettingsLieBelowTheEnvironment(t *testing.T) {
 	b := start(t, rig.Options{})
 	b.seed(rig.Mix{rig.Owned: 7, rig.Foreign: 2})
-	b.Settings["PAYLOAD_CONTAINER_NAME"] = "overridden"
+	b.Settings["PAYLOAD_UNMARKED"] = "overridden"
 	values, err := json.MarshalIndent(b.Settings, "", "  ")
 	require.NoError(t, err)
 	dir := t.TempDir()
 	saved := "\uFEFF{\n // from Visual Studio\n \"IsEncrypted\": false,\n \"Values\": " + string(values) + ",\n}\n"
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "local.settings.json"), []byte(strings.ReplaceAll(saved, "\n", "\r\n")), 0o600))
 
-	audit := b.sextonIn(dir, map[string]string{"PAYLOAD_CONTAINER_NAME": rig.Container}, "audit", "--json")
+	audit := b.sextonIn(dir, map[string]string{"PAYLOAD_UNMARKED": "leave"}, "audit", "--json")
 	total := decode[struct {
 		Total map[string]struct{ Blobs int }
 	}](t, audit.stdout).Total

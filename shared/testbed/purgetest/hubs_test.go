@@ -74,7 +74,7 @@ func TestCommandsCoverAllHubsOrOne(t *testing.T) {
 	require.NoError(t, prod.Verify(b.ctx))
 	assert.Positive(t, b.Ledger.Stats().Pending)
 
-	assert.Zero(t, b.sexton("disable", "--hub", "prod").code)
+	assert.Zero(t, b.sexton("disable", "--hub", "prod", "--yes").code)
 	assert.Equal(t, []bool{true, false}, []bool{b.Ledger.Stats().Enabled, prod.Ledger.Stats().Enabled})
 	drained := b.sexton("drain")
 	assert.Equal(t, 1, drained.code)

@@ -77,7 +77,7 @@ func TestADrainSetsTheStateOnlyWhereNoFetcherHasRun(t *testing.T) {
 	assert.Equal(t, []string{"active", "fetcher"}, []string{shown.State, shown.LastRun.Function})
 	assert.Equal(t, "03:03:55", shown.LastRun.LateAfter.Format(time.TimeOnly), "the next run, its budget and a cold start")
 
-	assert.Zero(t, b.sexton("disable").code)
+	assert.Zero(t, b.sexton("disable", "--yes").code)
 	assert.Equal(t, "purge_off", b.status().State)
 	assert.Zero(t, b.sexton("enable").code)
 	assert.Equal(t, "active", b.status().State)
