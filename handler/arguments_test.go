@@ -26,6 +26,7 @@ func TestNoPartOfACommandLineIsDropped(t *testing.T) {
 		"restore --since 1h --name --dry-run --yes":     "--name has no value, and would swallow --dry-run",
 		"restore --since 1h --name -y":                  "--name has no value",
 		"erase rnu":                                     `unknown command "rnu"`,
+		"erase rnu --help":                              `unknown command "rnu"`,
 		"completion bahs":                               `unknown command "bahs"`,
 		"help drian":                                    `unknown command "drian"`,
 		"help erase rnu":                                `unknown command "rnu"`,

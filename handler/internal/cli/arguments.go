@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,6 +38,8 @@ func checkFlags(cmd *cobra.Command, args []string) error {
 // refuseStrayWords closes the gaps in which cobra answers a mistyped command
 // with the help and exit code 0, or passes over an argument.
 func refuseStrayWords(cmd *cobra.Command) {
+	// Until it is declared, --help would take the next word for its value.
+	cmd.InitDefaultHelpFlag()
 	if !cmd.Runnable() {
 		cmd.RunE = showGroup
 	}
@@ -54,6 +58,25 @@ func refuseStrayWords(cmd *cobra.Command) {
 	for _, child := range cmd.Commands() {
 		refuseStrayWords(child)
 	}
+}
+
+// execute runs the command line. With --help cobra checks no argument, so `erase rnu --help` is refused here.
+func execute(ctx context.Context, root *cobra.Command) (cmd *cobra.Command, err error) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	refuseStrayWords(root)
+	var unknown error
+	help := root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		if cmd.HasSubCommands() {
+			unknown = cobra.NoArgs(cmd, cmd.Flags().Args())
+		}
+		if unknown == nil {
+			help(cmd, args)
+		}
+	})
+	cmd, err = root.ExecuteContextC(ctx)
+	return cmd, cmp.Or(err, unknown)
 }
 
 // showGroup answers a command that only holds others.

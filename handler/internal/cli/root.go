@@ -80,13 +80,10 @@ func (a *App) Execute(ctx context.Context, jobs []Job, args []string) int {
 			root.AddCommand(cmd)
 		}
 	}
-	root.InitDefaultHelpCmd()
-	root.InitDefaultCompletionCmd()
-	refuseStrayWords(root)
 
 	cmd := root
 	err := fault.Guard(func() (err error) {
-		cmd, err = root.ExecuteContextC(ctx)
+		cmd, err = execute(ctx, root)
 		return err
 	})
 	defer a.stopDebug()

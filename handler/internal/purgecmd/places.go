@@ -7,6 +7,7 @@ import (
 	"sexton/shared/config"
 	"sexton/shared/payload"
 	"sexton/shared/purge"
+	"sexton/shared/purge/deletions"
 	"sexton/shared/scheduler"
 )
 
@@ -57,7 +58,7 @@ func loosens(settings config.Settings) bool {
 		case plain == payload.UnmarkedSetting && strings.EqualFold(value, string(payload.DeleteUnmarked)),
 			plain == payload.AllContainersSetting && r.Bool(name),
 			plain == payload.ExtraMarkersSetting, plain == payload.AdditionalAccountsSetting,
-			plain == purge.RecordDeletesSetting && !r.Bool(name), plain == "PURGE_RECORD_DAYS":
+			plain == purge.RecordDeletesSetting && !r.Bool(name), plain == deletions.KeepDaysSetting:
 			return true
 		}
 	}

@@ -85,6 +85,7 @@ func (s session) Metrics(m *metrics.Job) {
 	summary.Sum("absent", "Blobs that were already gone.")
 	summary.Sum("container_missing", "Absent blobs whose container was missing.")
 	summary.Sum("unmarked", "Blobs left because nothing proves them the scheduler's.")
+	summary.Sum("other_owner", "Blobs left because another owner has marked them.")
 	summary.Sum("retry", "Tombstones handed back for another try.")
 	summary.Sum("quarantined", "Tombstones given up for good.")
 	summary.SumGroup("causes", "cause", asText(countedCauses), "Outcomes by their cause.")
@@ -109,7 +110,7 @@ var gaugeStates = []status.State{
 
 // countedCauses lists what can become of a tombstone.
 var countedCauses = []fault.Cause{
-	purge.BlobDeleted, purge.BlobAbsent, purge.Unmarked,
+	purge.BlobDeleted, purge.BlobAbsent, purge.Unmarked, purge.OtherOwner,
 	purge.UnknownPrefix, purge.OutOfScope, purge.Leased, purge.Immutable, purge.Unrecorded, purge.UnmarkedKept,
 	purge.LegacyToken, purge.MalformedToken, purge.OversizedToken, purge.UnsafeName, purge.RefusedName,
 	fault.Denied, fault.NoToken, fault.NotFound, fault.Conflict, fault.Changed, fault.BadRequest, fault.TooLarge, fault.Throttled,
