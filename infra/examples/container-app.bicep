@@ -28,6 +28,7 @@ param payloadContainer string = 'durabletask-payloads'
 
 @description('The record of deletes is removed after this many days.')
 @minValue(1)
+@maxValue(3650)
 param recordDays int = 90
 
 var acrPull = '7f951dda-4ed3-4680-a7ca-43fe172d538d'
@@ -63,7 +64,6 @@ module state '../modules/host-storage.bicep' = {
     location: location
     tags: {}
     principalId: identity.properties.principalId
-    recordDays: recordDays
   }
 }
 
@@ -95,7 +95,7 @@ var settings = {
   TASKHUB_NAME: hubId[10]
   PAYLOAD_STORAGE_ACCOUNT_URI: payloadAccess.outputs.endpoint
   PAYLOAD_CONTAINER_NAME: payloadContainer
-  PURGE_RECORD_DELETES: 'true'
+  PURGE_RECORD_DAYS: string(recordDays)
 }
 
 resource app 'Microsoft.App/containerApps@2024-03-01' = {
@@ -107,7 +107,7 @@ resource app 'Microsoft.App/containerApps@2024-03-01' = {
   }
   properties: {
     environmentId: environmentId
-    // There is no ingress, because /metrics and /api/status ask for no key.
+    // There is no ingress, because /metrics asks for no key.
     configuration: {
       activeRevisionsMode: 'Single'
       registries: [{ server: registry.properties.loginServer, identity: identity.id }]

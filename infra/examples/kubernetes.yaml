@@ -17,9 +17,9 @@ data:
   DURABLE_TASK_SCHEDULER_CONNECTION_STRING: Endpoint=https://SCHEDULER.REGION.durabletask.io;Authentication=WorkloadIdentity
   TASKHUB_NAME: HUB
   PAYLOAD_STORAGE_ACCOUNT_URI: https://ACCOUNT.blob.core.windows.net
-  # The account for Sexton's own status, leftovers and record of deletes.
+  # The account for Sexton's own status, leftovers and record of deletes. Without it, they
+  # go to the container sexton of the payload account.
   AzureWebJobsStorage__blobServiceUri: https://STATE.blob.core.windows.net
-  PURGE_RECORD_DELETES: "true"
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -53,7 +53,7 @@ spec:
           envFrom:
             - configMapRef:
                 name: sexton
-            # For secrets such as ERASE_DATABASE_URL.
+            # For secrets such as ERASE_DATABASE_URL and SEXTON_STATUS_KEY.
             - secretRef:
                 name: sexton
                 optional: true
