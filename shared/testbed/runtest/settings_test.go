@@ -95,6 +95,7 @@ func TestANearMissStopsOnlyItsJob(t *testing.T) {
 	r.stop()
 	assert.Contains(t, r.logged(line{Msg: "summary", Function: "fetcher"}).Error, "did you mean PURGE_MAX_RATE?")
 	assert.Zero(t, h.Ledger.Stats().Fetches)
+	assert.Contains(t, h.command(2, "status").Stdout.String(), "PURGE_MAXRATE")
 	assert.Len(t, h.tables.Keys("Logs"), youngRows)
 	assert.Equal(t, map[string]int{"held": 1, "completed": 1}, h.countBy("sexton_erasure_task", "state"))
 }
