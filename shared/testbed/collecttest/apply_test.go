@@ -115,7 +115,7 @@ func TestAFailedPlanNamesTheOneThatRemains(t *testing.T) {
 	h.hub.SetHook(func(string) error { return status.Error(codes.PermissionDenied, "no") })
 	assert.Regexp(t, remains, h.stderr(1, planArgs("--longest-signal-delay", "90d")...))
 
-	const misspelt = "HUBS_billing_DURABLE_TASK_SCHEDULER_CONNECTION_STRING"
+	const misspelt = "BILLING_DURABLE_TASK_SCHEDULER_CONNECTION_STRING"
 	h.settings[misspelt] = h.hub.ConnectionString()
 	assert.Regexp(t, "(?s)"+remains+".*"+misspelt+" looks meant for a hub", h.stderr(2, planArgs()...))
 	assert.Contains(t, h.stderr(2, applyArgs()...), misspelt+" looks meant for a hub")
