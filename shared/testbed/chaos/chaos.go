@@ -50,7 +50,7 @@ func Run(ctx context.Context, options Options) (injected map[string]int, err err
 	first := &hub{run: c}
 	settings := map[string]string{
 		"PURGE_MAX_RATE": strconv.Itoa(options.MaxRate), "PURGE_RUN_BUDGET": "5s", "PURGE_ERROR_BACKOFF": "1s", "PURGE_REDELIVER_AFTER": "3s",
-		"PURGE_RECORD_DELETES": "true", "PAYLOAD_EXTRA_MARKERS": "durabletask_sha256",
+		"PAYLOAD_EXTRA_MARKERS": "durabletask_sha256",
 	}
 	if options.ManyHubs {
 		settings["PURGE_MAX_RATE"], settings["PURGE_OVERFLOW_RATE"] = strconv.Itoa(options.MaxRate*2/5), strconv.Itoa(options.MaxRate*3/5)

@@ -27,7 +27,7 @@ const (
 
 func main() {
 	blobs := flag.Int("blobs", 20_000, "blobs in each run; the memory runs take ten times as many")
-	parts := flag.String("parts", "speed,record,hubs,overflow,memory,near,standard,wake,idle", "the parts to run")
+	parts := flag.String("parts", "speed,unrecorded,hubs,overflow,memory,near,standard,wake,idle", "the parts to run")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	b := &bench{blobs: *blobs, results: map[scenario]result{}}
@@ -55,7 +55,7 @@ func (b *bench) run(ctx context.Context, parts []string) error {
 		name string
 		run  func(context.Context) error
 	}{
-		{"speed", b.speed}, {"record", b.record}, {"hubs", b.hubs}, {"overflow", b.overflow}, {"memory", b.memory},
+		{"speed", b.speed}, {"unrecorded", b.unrecorded}, {"hubs", b.hubs}, {"overflow", b.overflow}, {"memory", b.memory},
 		{"near", b.near}, {"standard", b.standard}, {"wake", b.wake}, {"idle", b.idle},
 	} {
 		if slices.Contains(parts, part.name) {
@@ -152,10 +152,10 @@ func (b *bench) speed(ctx context.Context) error {
 	return nil
 }
 
-func (b *bench) record(ctx context.Context) error {
-	recorded := b.lineUp(wide)[2]
-	recorded.record = true
-	_, err := b.measure(ctx, recorded)
+func (b *bench) unrecorded(ctx context.Context) error {
+	fourDeleters := b.lineUp(wide)[2]
+	fourDeleters.unrecorded = true
+	_, err := b.measure(ctx, fourDeleters)
 	return err
 }
 

@@ -32,8 +32,8 @@ type scenario struct {
 	credits, maxRate int
 	overflowRate     int
 	// otherHubs share the blobs with the first.
-	otherHubs int
-	record    bool
+	otherHubs  int
+	unrecorded bool
 	// wakeTime, if set, starts the queue functions at zero instances.
 	wakeTime time.Duration
 }
@@ -50,8 +50,8 @@ func (s scenario) String() string {
 		return fmt.Sprintf("Standard, rate %d, overflow %d", s.maxRate, s.overflowRate)
 	case s.otherHubs > 0:
 		return fmt.Sprintf("%d hubs, deleter instances: %d", 1+s.otherHubs, s.deleters)
-	case s.record:
-		return fmt.Sprintf("on record, deleter instances: %d", s.deleters)
+	case s.unrecorded:
+		return fmt.Sprintf("record off, deleter instances: %d", s.deleters)
 	case s.maxRate > 0:
 		return fmt.Sprintf("Standard tier, PURGE_MAX_RATE=%d", s.maxRate)
 	case s.credits > 0:
@@ -78,7 +78,7 @@ func (s scenario) run(ctx context.Context) (measured result, err error) {
 	defer cancel()
 	options := rig.Options{Latency: s.latency, Broker: broker.Options{Credits: s.credits}, Settings: map[string]string{
 		"PURGE_MAX_RATE": strconv.Itoa(s.maxRate), "PURGE_OVERFLOW_RATE": strconv.Itoa(s.overflowRate),
-		"PURGE_RECORD_DELETES": strconv.FormatBool(s.record), "PURGE_SCHEDULE": rig.Never,
+		"PURGE_RECORD_DELETES": strconv.FormatBool(!s.unrecorded), "PURGE_SCHEDULE": rig.Never,
 	}}
 	instances := map[string]int{"deleter": s.deleters, "aggregator": 1}
 	if s.wakeTime > 0 {
