@@ -95,10 +95,10 @@ func TestTheUndoCoversDeletesWhoseAnswerWasLostAndNoLaterRun(t *testing.T) {
 func TestAFailedPlanLeavesNoEarlierOneToApply(t *testing.T) {
 	h := newHarness(t, 1)
 	h.plan()
-	const misspelt = "HUBS_billing_DURABLE_TASK_SCHEDULER_CONNECTION_STRING"
+	const misspelt = "BILLING_DURABLE_TASK_SCHEDULER_CONNECTION_STRING"
 	h.settings[misspelt] = h.hub.ConnectionString()
-	assert.Contains(t, h.stderr(2, planArgs()...), misspelt)
-	assert.Contains(t, h.stderr(2, applyArgs()...), misspelt)
+	assert.Contains(t, h.stderr(2, planArgs()...), misspelt+" looks meant for a hub")
+	assert.Contains(t, h.stderr(2, applyArgs()...), misspelt+" looks meant for a hub")
 	delete(h.settings, misspelt)
 	assert.Regexp(t, "an earlier plan remains in plan.jsonl.* a signal delay of 0", h.stderr(2, planArgs("--grace", "0")...))
 
@@ -191,6 +191,7 @@ func TestAFullDiskOnStandardOutputIsNotBlamedOnTheTemporaryFolder(t *testing.T) 
 	require.NoError(t, err)
 	assert.NotZero(t, child.Wait())
 	assert.NotContains(t, stderr.String(), "TMPDIR")
+	assert.Regexp(t, `(?s)Deleted +9 blobs.*sexton restore`, stderr.String())
 }
 
 func TestAnInterruptedScanStillGivesTheTotals(t *testing.T) {
