@@ -154,18 +154,19 @@ func TestTheScanOfBusyEntitiesEndsAndLosesNoPayload(t *testing.T) {
 	}
 }
 
-func TestABusyEntityThatEveryPagingSkipsIsFoundOrEndsThePass(t *testing.T) {
+func TestAnEntityThatEveryPagingSkipsIsFoundOrEndsThePass(t *testing.T) {
 	for name, c := range map[string]struct {
-		skipped string
+		skipped       string
+		writesPerCall int
 		// inItsPlace is the row that a paging gives instead, at that call.
 		inItsPlace func(call int) string
 		want       fault.Cause
 	}{
-		"another comes twice":  {"z", func(int) string { return "a" }, ""},
-		"others come and go":   {"z", func(call int) string { return fmt.Sprint("new", call) }, ""},
-		"and no prefix has it": {"ü", func(int) string { return "a" }, Unsplittable},
+		"another comes twice":  {"z", 100, func(int) string { return "a" }, ""},
+		"others come and go":   {"z", 0, func(call int) string { return fmt.Sprint("new", call) }, ""},
+		"and no prefix has it": {"ü", 100, func(int) string { return "a" }, Unsplittable},
 	} {
-		hub, kept, calls := busyHub([]string{c.skipped, "a", "b", "c", "d", "e", "f"}, 100, func(h *modelHub) { h.pageCap = 4 })
+		hub, kept, calls := busyHub([]string{c.skipped, "a", "b", "c", "d", "e", "f"}, c.writesPerCall, func(h *modelHub) { h.pageCap = 4 })
 		source := hub.source()
 		source.Hubs[0].Reader = faultyHub{modelHub: hub, spoil: func(q Query, page *Page) {
 			if at := slices.IndexFunc(page.Rows, func(row Row) bool { return row.ID == c.skipped }); at >= 0 && q.Prefix == "" {
