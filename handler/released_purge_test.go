@@ -58,8 +58,8 @@ func TestReleasedDrainLimits(t *testing.T) {
 	g.interrupted("interrupted doctor", "doctor")
 	g.json("limit of 2", "drain", "--max-deletes", "2")
 	delete(g.settings, "AzureWebJobsStorage")
-	g.json("drain without a record", "drain", "-v")
-	g.exit("leftovers without a record", "leftovers")
+	g.json("drain without host storage", "drain", "-v")
+	g.exit("leftovers without host storage", "leftovers")
 	g.settings["PURGE_BATCH_SIZE"] = "many"
 	g.exit("wrong setting", "drain")
 }

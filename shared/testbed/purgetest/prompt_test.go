@@ -3,8 +3,10 @@
 package purgetest
 
 import (
+	"net/http"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/creack/pty"
@@ -37,11 +39,15 @@ func TestLeftoversPurgeChangesNothingWithoutAYes(t *testing.T) {
 	b := start(t, rig.Options{})
 	seeded := b.seed(rig.Mix{rig.Unmarked: 3})
 	b.drain(0)
-	before := b.Blobs.Requests()
+	var reads atomic.Int32
+	b.Blobs.SetHook(onlyFor(method(http.MethodHead), func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+		reads.Add(1)
+		service.ServeHTTP(w, r)
+	}))
 	nothingToPurge := b.answering("y", "leftovers", "purge")
 	assert.Equal(t, 3, nothingToPurge.code)
 	assert.Contains(t, nothingToPurge.stdout, "Deleted 0 blobs")
-	assert.Equal(t, 3, b.Blobs.Requests()-before, "no real run follows the preview")
+	assert.EqualValues(t, 3, reads.Load(), "no real run follows the preview")
 
 	b.Blobs.Delete(rig.Container, seeded[0].Name)
 	assert.Equal(t, 2, b.answering("n", "leftovers", "purge").code)
@@ -65,8 +71,8 @@ func TestADamagedPageOrAWrongHubKeepsNoOtherLeftoverFromAPrompt(t *testing.T) {
 			require.NoError(t, b.Verify(b.ctx))
 
 			purged := b.answering("y", "leftovers", "purge")
-			assert.Equal(t, 1, purged.code)
-			assert.Regexp(t, `(?s)could not be checked.*Delete 3 blobs`, purged.stderr)
+			assert.Equal(t, map[string]int{"page": 3, "hub": 1}[name], purged.code)
+			assert.Regexp(t, map[string]string{"page": `(?s)Delete 3 blobs.*leftovers/0.json`, "hub": `(?s)could not be checked.*Delete 3 blobs`}[name], purged.stderr)
 			b.UnmarkedDeleted = true
 			require.NoError(t, b.Verify(b.ctx))
 		})
