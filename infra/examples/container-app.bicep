@@ -28,7 +28,7 @@ param payloadContainer string = 'durabletask-payloads'
 
 @description('The record of deletes is removed after this many days.')
 @minValue(1)
-@maxValue(3650)
+@maxValue(99999)
 param recordDays int = 90
 
 var acrPull = '7f951dda-4ed3-4680-a7ca-43fe172d538d'
