@@ -129,7 +129,7 @@ func (r request) rowOf(entity properties) (Row, error) {
 	if r.span.Partition != nil && *r.span.Partition != partition {
 		return Row{}, badReply("ForeignPartition")
 	}
-	row := Row{Key: Key{Partition: partition, Row: key}, etag: azcore.ETag(etag)}
+	row := Row{Key: Key{Partition: partition, Row: key}, Type: entity.typeOf(r.timeProperty), etag: azcore.ETag(etag)}
 	if value := entity[r.timeProperty]; len(value) <= maxValueBytes && string(value) != "null" {
 		var isText bool
 		if row.Value, isText = textOf(value); !isText {
@@ -158,7 +158,6 @@ func textOf(value json.RawMessage) (text string, isText bool) {
 
 // encode gives the row as an insert takes it. Each value keeps the service's own bytes.
 func (p properties) encode() string {
-	const annotation = "@odata.type"
 	size := len("{}")
 	for name, value := range p {
 		size += len(name) + len(value) + len(`"":,`)
@@ -182,8 +181,8 @@ func (p properties) encode() string {
 		write(name, value)
 		// The service tells a double by its decimal point alone, which most JSON tools drop from 5.0.
 		isNumber := value[0] == '-' || '0' <= value[0] && value[0] <= '9'
-		if isNumber && bytes.ContainsAny(value, ".eE") && p[name+annotation] == nil {
-			write(name+annotation, []byte(`"Edm.Double"`))
+		if isNumber && bytes.ContainsAny(value, ".eE") && p[name+typeAnnotation] == nil {
+			write(name+typeAnnotation, []byte(`"Edm.Double"`))
 		}
 	}
 	text.WriteByte('}')

@@ -61,6 +61,8 @@ type Row struct {
 	Time time.Time
 	// Value is that property's text or number; empty if it is absent or too long for a time.
 	Value string
+	// Type is that property's type; empty if it is absent.
+	Type Type
 	// Entity is the whole row as one line of JSON, with its types. It is read only for [Plan.Archive].
 	Entity string
 	etag   azcore.ETag
