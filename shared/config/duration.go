@@ -191,6 +191,9 @@ func (p Period) String() string {
 	return strings.Join(words, " ")
 }
 
+// BareMinutes returns the 6 of "6m", which people write for both minutes and months. Otherwise it returns "".
+func (p Period) BareMinutes() string { return p.bareMinutes }
+
 // Warning returns a whole sentence if minutes were written with a bare m, which
 // people also write for months. Otherwise it returns "".
 func (p Period) Warning() string {

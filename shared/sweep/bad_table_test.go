@@ -71,21 +71,6 @@ func TestNoCheckBeforeTheSweepLetsOneTableStopTheOthers(t *testing.T) {
 	}
 }
 
-func TestATableThatHangsGivesNoOtherTheDurableWarning(t *testing.T) {
-	withHarness(t, func(t *testing.T, h *harness) {
-		h.fill("AHistory", "p", 1, old)
-		h.fill("OrderHistory", "p", 1, old)
-		h.hang("AHistory")
-		target, err := h.rule("", Fields{FieldTables: "*History", FieldOlderThan: "90d"}).Resolve(t.Context(), h.clients())
-		require.NoError(t, err)
-		started := time.Now()
-		warnings := target.Warnings(t.Context())
-		assert.LessOrEqual(t, time.Since(started), checkTime)
-		require.Len(t, warnings, 1)
-		assert.Contains(t, warnings[0], "AHistory")
-	})
-}
-
 func TestATableLosesItsPlaceOnlyAfterTwoErrorsInARowAndWhenAPassIsDue(t *testing.T) {
 	for _, pattern := range []Fields{{FieldTable: "LogsB"}, {FieldTables: "LogsB*"}, {FieldTables: "Logs*"}} {
 		for _, c := range []struct {
@@ -111,11 +96,11 @@ func TestATableLosesItsPlaceOnlyAfterTwoErrorsInARowAndWhenAPassIsDue(t *testing
 					target, err := rule.Resolve(t.Context(), h.clients())
 					require.NoError(t, err)
 					if byHand {
-						saved, err := target.resumeFrom(t.Context(), h, h.log)
+						saved, err := target.Resume(t.Context(), h.documents(), h.log)
 						require.NoError(t, err)
 						r = saved.saved
 					} else {
-						r = loadRun(t.Context(), h, target, h.log)
+						r = loadRun(t.Context(), h.documents(), target, h.log)
 						require.True(t, r.prepare(time.Now()))
 					}
 					assert.Equal(t, c.newPass, r.stored.Pass.StartedAt.After(present), "%v %v, by hand: %t", pattern, c, byHand)

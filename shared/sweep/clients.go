@@ -10,6 +10,7 @@ import (
 	"sexton/shared/doctor"
 	"sexton/shared/fault"
 	"sexton/shared/internal/lazy"
+	"sexton/shared/state"
 	"sexton/shared/storage"
 	"sexton/shared/sweep/internal/archive"
 	"sexton/shared/table"
@@ -18,7 +19,11 @@ import (
 // ArchiveSettings is the prefix of the settings of an archive's account.
 const ArchiveSettings = "BLOB_STORAGE"
 
-const archiveRole = "Storage Blob Data Contributor"
+const (
+	blobRole = "Storage Blob Data Contributor"
+	// storeService is the service in the faults of package state.
+	storeService = "host storage"
+)
 
 // archiveAccount is a Blob Storage account that holds archives.
 type archiveAccount interface {
@@ -32,11 +37,28 @@ type archiveAccount interface {
 type Clients struct {
 	tables   byName[*table.Client]
 	archives byName[archiveAccount]
+	// stores goes by the name of the table account, and has only the unnamed one if hasHost.
+	stores   byName[store]
+	hasHost  bool
+	settings config.Settings
 }
 
 // NewClients opens nothing yet.
 func NewClients(settings config.Settings) *Clients {
-	var c Clients
+	c := Clients{settings: settings}
+	_, c.hasHost = storage.ReadHostAccount(settings.Reader())
+	c.stores.open = func(name string) (store, error) {
+		place, err := readPlace(settings, name)
+		if err != nil {
+			return nil, err
+		}
+		var opened blobStore
+		if !c.hasHost {
+			opened.setting = place.Setting
+		}
+		opened.Store, err = place.Open()
+		return opened, err
+	}
 	c.tables.open = func(name string) (*table.Client, error) {
 		r := settings.Reader()
 		account := table.ReadNamedAccount(r, name)
@@ -79,10 +101,27 @@ func only(tables *table.Client) *Clients {
 // Tables returns the table account of that name, or the unnamed one.
 func (c *Clients) Tables(account string) (*table.Client, error) { return c.tables.get(account) }
 
+// HasHostStorage reports whether AzureWebJobsStorage is set. Without it, a rule's documents are in its own account.
+func (c *Clients) HasHostStorage() bool { return c.hasHost }
+
+func (c *Clients) storeOf(rule Rule) (store, error) {
+	if c.hasHost {
+		return c.stores.get("")
+	}
+	return c.stores.get(rule.account)
+}
+
+// CheckStore returns why the rule has no place for its documents. It sends no request.
+func (c *Clients) CheckStore(rule Rule) error {
+	_, err := c.storeOf(rule)
+	return err
+}
+
 // Close closes the connections of every account that was opened.
 func (c *Clients) Close() {
 	c.tables.close()
 	c.archives.close()
+	c.stores.close()
 }
 
 // CheckSettings returns what is wrong with the settings of a rule's accounts. It sends no request.
@@ -142,6 +181,9 @@ func (rule Rule) Explain(check doctor.Check, err error) doctor.Finding {
 	if _, isSettings := errors.AsType[*config.Error](err); isSettings {
 		return check.Settings(err)[0]
 	}
+	if problem, is := errors.AsType[*Problem](err); is {
+		return check.Fail(problem.Detail, problem.Fix)
+	}
 	tableSettings := settingsOf(table.Settings, rule.account) + "_*"
 	failure := fault.Of(err)
 	switch {
@@ -149,7 +191,11 @@ func (rule Rule) Explain(check doctor.Check, err error) doctor.Finding {
 		return check.Fail("the table "+rule.Table+" does not exist", "correct the rule's table, or the account in "+tableSettings)
 	case failure.Cause == fault.Changed:
 		return check.Fail("another run has taken over the rule's checkpoint", "it goes on with the pass, which `sexton status` shows")
-	case failure.Service == "host storage":
+	case failure.Service == storeService && failure.Target != "":
+		finding := check.FailedCall(err, failure.Target, blobRole)
+		finding.Mend += ", for the container " + state.Container + " of that account; or set " + storage.HostAccountSetting
+		return finding
+	case failure.Service == storeService:
 		return check.FailedCall(err, storage.HostAccountSetting, "Storage Blob Data Owner")
 	case failure.Cause == BadFilter:
 		return check.Fail("the service refuses the filter", "write it in OData, as in Level eq 'Debug'")
@@ -160,7 +206,7 @@ func (rule Rule) Explain(check doctor.Check, err error) doctor.Finding {
 	case failure.Code == table.OutOfOrder:
 		return check.Fail("the service does not return rows in key order, so a sweep would skip some", "check that "+tableSettings+" names Table Storage, and not Cosmos DB")
 	case archive.Failed(err):
-		return check.FailedCall(err, settingsOf(ArchiveSettings, rule.archiveAccount)+"_*", archiveRole)
+		return check.FailedCall(err, settingsOf(ArchiveSettings, rule.archiveAccount)+"_*", blobRole)
 	default:
 		return check.FailedCall(err, tableSettings, table.Role)
 	}

@@ -1,6 +1,10 @@
 package sweep
 
-import "strings"
+import (
+	"strings"
+
+	"sexton/shared/state"
+)
 
 // exclusive lists the pairs of fields of which a rule takes only one.
 var exclusive = [][2]Field{
@@ -30,6 +34,9 @@ func (rule Rule) checkCombination(fields Fields, from source) {
 	}
 	if has(FieldArchiveAccount) && !has(FieldArchive) {
 		from.reject(FieldArchive, "is missing; name the archive's container")
+	}
+	if rule.archive == state.Container {
+		from.reject(FieldArchive, "cannot be "+state.Container+", where Sexton keeps its own documents; name another container")
 	}
 	if rule.ageKey.isSet() {
 		rule.checkPrefix(from)

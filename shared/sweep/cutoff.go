@@ -45,6 +45,8 @@ func parseAge(text string) (config.Period, error) {
 		return config.Period{}, errors.New("is ambiguous, since its dot could separate thousands; write a whole number, as in 1095d or 3y")
 	case monthsAndDays.MatchString(text):
 		return config.Period{}, errors.New("has m before days or weeks, but m is minutes; write mo for months, as in 6mo 15d")
+	case age.BareMinutes() != "":
+		return config.Period{}, fmt.Errorf("has the unit m, which could mean minutes or months; write %[1]smin or %[1]smo", age.BareMinutes())
 	case age.Before(time.Now()).Before(earliest):
 		return config.Period{}, errTooEarly
 	default:
@@ -73,21 +75,28 @@ var (
 	withoutZone   = regexp.MustCompile(`^\d{4}-\d\d-\d\dT[\d:.]+$`)
 )
 
-// parseCutoff reads a date as its first instant in UTC, or a time with a zone.
 func parseCutoff(text string) (time.Time, error) {
+	cutoff, err := parseMoment(text)
+	switch {
+	case err != nil:
+		return time.Time{}, err
+	case cutoff.After(time.Now()):
+		return time.Time{}, errFuture
+	case !cutoff.After(earliest):
+		return time.Time{}, errTooEarly
+	default:
+		return cutoff, nil
+	}
+}
+
+// parseMoment reads a date as its first instant in UTC, or a time with a zone.
+func parseMoment(text string) (time.Time, error) {
 	// RFC 3339 allows lower case, and a space for the T.
 	tidy := strings.ReplaceAll(strings.Replace(strings.ToUpper(text), " ", "T", 1), " ", "")
 	for _, layout := range cutoffLayouts {
-		cutoff, err := time.Parse(layout, tidy)
-		switch {
-		case err != nil:
-			continue
-		case cutoff.After(time.Now()):
-			return time.Time{}, errFuture
-		case !cutoff.After(earliest):
-			return time.Time{}, errTooEarly
+		if moment, err := time.Parse(layout, tidy); err == nil {
+			return moment.UTC(), nil
 		}
-		return cutoff.UTC(), nil
 	}
 	switch {
 	case yearLast.MatchString(text):

@@ -7,14 +7,6 @@ import (
 	"sexton/shared/table"
 )
 
-// Warnings returns a sentence for each part of the rule that is valid, but may not be what was meant.
-func (rule Rule) Warnings() []string {
-	if warning := rule.olderThan.Warning(); warning != "" {
-		return []string{"the age " + warning}
-	}
-	return nil
-}
-
 // Describe says in words which rows a cutoff selects.
 func (rule Rule) Describe(cutoff time.Time) string {
 	tables := rule.Table

@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +11,7 @@ import (
 	"sexton/shared/doctor"
 	"sexton/shared/fault"
 	"sexton/shared/state"
-	"sexton/shared/storage"
+	"sexton/shared/sweep/internal/archive"
 )
 
 const (
@@ -31,9 +32,6 @@ type Checks struct {
 	Clients *Clients
 	// SettingsErr is what is wrong with the rules, the budget or the table account.
 	SettingsErr error
-	// Store holds the checkpoints, unless StoreErr says why there is none.
-	Store    *state.Store
-	StoreErr error
 }
 
 // Run checks the settings, and each rule against its table. It only reads.
@@ -46,13 +44,14 @@ func (c Checks) Run(ctx context.Context) []doctor.Finding {
 		return append(findings, rulesCheck.Pass(c.File+" has no sweep rules, so the sweeper does nothing"))
 	}
 	// Rules also run by hand, so they are checked even if there is no store for checkpoints.
-	if c.StoreErr != nil {
-		findings = append(findings, checkpointCheck.Settings(c.StoreErr)...)
+	if err := CheckPlaces(c.Clients.settings, c.Rules); err != nil {
+		findings = append(findings, checkpointCheck.Settings(err)...)
 	} else {
-		findings = append(findings, blobCheckpoints{store: c.Store}.diagnose(ctx, c.Rules))
+		findings = append(findings, c.checkCheckpoints(ctx))
 	}
+	documents := NewDocuments(c.Clients, c.Rules)
 	perRule, err := mapParallel(ctx, c.Rules, func(ctx context.Context, rule Rule) ([]doctor.Finding, error) {
-		return rule.diagnose(ctx, c.Clients), nil
+		return rule.diagnose(ctx, documents), nil
 	})
 	if err != nil {
 		return append(findings, rulesCheck.Unknown(fmt.Sprintf("the rules could not be checked (%v)", err)))
@@ -60,51 +59,75 @@ func (c Checks) Run(ctx context.Context) []doctor.Finding {
 	return append(findings, slices.Concat(perRule...)...)
 }
 
-func (b blobCheckpoints) diagnose(ctx context.Context, rules []Rule) doctor.Finding {
-	tooNew, err := mapParallel(ctx, rules, func(ctx context.Context, rule Rule) (bool, error) {
-		_, _, err := b.load(ctx, rule.Name)
-		if isUnreadable(err) {
-			// The next run replaces a damaged checkpoint, but not one in a newer format.
-			return fault.Is(err, state.NewerFormat), nil
+// checkCheckpoints returns the first rule's failure, or else a pass.
+func (c Checks) checkCheckpoints(ctx context.Context) doctor.Finding {
+	passed := checkpointCheck.Pass("the checkpoints can be read; only a run shows that they can be written")
+	findings, err := mapParallel(ctx, c.Rules, func(ctx context.Context, rule Rule) (doctor.Finding, error) {
+		target, err := rule.openTables(c.Clients)
+		if err != nil {
+			return passed, nil //nolint:nilerr // the rule's own check names it
 		}
-		return false, err
+		store, err := c.Clients.storeOf(rule)
+		if err == nil {
+			_, _, err = loadCheckpoint(ctx, store, target)
+		}
+		switch {
+		case err == nil, fault.Is(err, fault.Unreadable): // the next run replaces a damaged one
+			return passed, nil
+		case fault.Is(err, state.NewerFormat):
+			return checkpointCheck.Fail("a later release of Sexton wrote the checkpoint of "+rule.Name,
+				"deploy that release, or delete the blob "+state.Container+"/"+rulesFolder+target.checkpointName()+extension), nil
+		default:
+			return rule.Explain(checkpointCheck, err), nil
+		}
 	})
 	if err != nil {
-		return checkpointCheck.FailedCall(err, storage.HostAccountSetting, "Storage Blob Data Owner")
+		return checkpointCheck.Unknown(fmt.Sprintf("the checkpoints could not be checked (%v)", err))
 	}
-	if i := slices.Index(tooNew, true); i >= 0 {
-		return checkpointCheck.Fail("a later release of Sexton wrote the checkpoint of "+rules[i].Name,
-			"deploy that release, or delete the blob "+state.Container+"/"+rulesFolder+rules[i].Name+extension)
+	if i := slices.IndexFunc(findings, func(f doctor.Finding) bool { return f != passed }); i >= 0 {
+		return findings[i]
 	}
-	return checkpointCheck.Pass("the checkpoints can be read")
+	return passed
 }
 
-func (rule Rule) diagnose(ctx context.Context, clients *Clients) []doctor.Finding {
+func (rule Rule) diagnose(ctx context.Context, documents *Documents) []doctor.Finding {
 	check := doctor.Check("sweep.rule." + rule.Name)
-	findings := rule.checkTarget(ctx, check, clients)
-	if warnings := rule.Warnings(); len(warnings) > 0 {
-		findings = append(findings, check.Warn("rows are kept for only "+rule.olderThan.String(), warnings[0]))
-	} else if rule.hasShortAge() {
-		findings = append(findings, check.Warn("rows are kept for only "+rule.olderThan.String(), "if months were meant, write older_than as in 6mo"))
-	}
+	findings := rule.checkTarget(ctx, check, documents)
 	if rule.DryRun {
 		findings = append(findings, check.Warn("it is a dry run, and deletes nothing", "remove dry_run once its counts in `sexton status` look right"))
 	}
 	return findings
 }
 
-func (rule Rule) checkTarget(ctx context.Context, check doctor.Check, clients *Clients) []doctor.Finding {
-	if err := clients.CheckSettings(rule); err != nil {
+func (rule Rule) checkTarget(ctx context.Context, check doctor.Check, documents *Documents) []doctor.Finding {
+	if err := documents.clients.CheckSettings(rule); err != nil {
 		return check.Settings(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
-	target, err := rule.Resolve(ctx, clients)
+	target, err := rule.Resolve(ctx, documents.clients)
 	if err != nil {
 		return []doctor.Finding{rule.Explain(check, err)}
 	}
 	var findings []doctor.Finding
-	for _, warning := range target.Warnings(ctx) {
+	// If the documents cannot be read, the check of the checkpoints says so.
+	if cut, is := errors.AsType[*Problem](documents.Recall(ctx, &target)); is {
+		if !rule.DryRun {
+			return []doctor.Finding{rule.Explain(check, cut)}
+		}
+		findings = append(findings, check.Warn("without dry_run, "+cut.Detail, cut.Fix))
+	}
+	if status, _ := documents.status(ctx, target); status.Problem != nil && !status.Problem.IsRefusal() {
+		return []doctor.Finding{rule.Explain(check, status.Problem)}
+	}
+	searching, stop := withCheckTime(ctx)
+	defer stop()
+	if err := target.FindExclusions(searching); err != nil && searching.Err() != nil {
+		findings = append(findings, check.Unknown("the search for the properties that the filter excludes by ran out of time; a run deletes nothing until it has seen each"))
+	} else if err != nil {
+		return []doctor.Finding{rule.Explain(check, err)}
+	}
+	for _, warning := range target.Warnings() {
 		detail, fix, _ := strings.Cut(warning, "; ")
 		findings = append(findings, check.Warn(detail, fix))
 	}
@@ -119,7 +142,7 @@ func (rule Rule) checkTarget(ctx context.Context, check doctor.Check, clients *C
 
 func (t Target) checkArchive(ctx context.Context, check doctor.Check) doctor.Finding {
 	// A prefix that no blob has, since only the answer counts.
-	_, err := t.copies.List(ctx, "-", time.Time{})
+	_, err := t.copies.List(ctx, "-", archive.Window{})
 	switch {
 	case err == nil:
 		return check.Pass("the archive " + t.Archive + " can be listed; only a run shows that it can be written")
@@ -149,12 +172,14 @@ func (t Target) checkTables(ctx context.Context, check doctor.Check) (finding do
 func (t Target) checkTable(ctx context.Context, check doctor.Check, name string) (finding doctor.Finding, empty bool) {
 	rule := t.Rule
 	rows, err := rule.sample(ctx, t.client.Table(name))
-	problem, fix := rule.mismatch(name, rows)
+	problem := rule.mismatch(name, rows)
 	switch {
 	case err != nil && ctx.Err() == nil:
 		return rule.Explain(check, err), false
-	case problem != "":
-		return check.Warn(problem, fix), false
+	case problem != nil && err == nil && len(rows) < sampledRows: // those were all of its rows
+		return rule.Explain(check, problem), false
+	case problem != nil:
+		return check.Warn(problem.Detail, problem.Fix), false
 	case len(rows) > 0:
 		detail := fmt.Sprintf("selects %s; %d of the first %d rows have a time", rule.Describe(t.Cutoff), rule.countDated(rows), len(rows))
 		if rule.HasPattern() {

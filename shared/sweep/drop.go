@@ -52,7 +52,10 @@ func (t *tableRun) archiveAndDrop(ctx context.Context) (found contents, err erro
 		return true, nil
 	})
 	if refusal != nil {
-		t.warning = fmt.Sprintf("%s could not be dropped (%v), so it is swept row by row; check that the account's key, SAS or role may delete tables", t.from.Table, refusal)
+		t.notDropped = &Problem{
+			Cause: DropRefused, Detail: fmt.Sprintf("%s could not be dropped (%v), so it is swept row by row", t.from.Table, refusal),
+			Fix: "check that the account's key, SAS or role may delete tables",
+		}
 	}
 	if !dropped {
 		return contents{}, err

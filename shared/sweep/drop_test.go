@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"sexton/shared/fault"
 	"sexton/shared/testbed/tableserver"
 )
 
@@ -66,7 +67,8 @@ func TestATableThatCannotBeDroppedGoesByRow(t *testing.T) {
 			assert.Contains(t, h.checkpoint("logs").LastRun.Warning, "could not be dropped")
 			h.Intercept(nil)
 			totals, err := h.invoke(t.Context(), time.Minute, rule)
-			require.NoError(t, err)
+			assert.True(t, fault.Is(err, DropRefused), err)
+			assert.Equal(t, Incomplete, h.status(rule)[0].State)
 			assert.EqualValues(t, 3, totals.Deleted)
 			assert.Equal(t, tries, requests, "the second invocation did not try the drop")
 		})

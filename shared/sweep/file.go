@@ -29,6 +29,7 @@ type entry struct {
 	AgeFormat   yaml.Node `yaml:"age_format"`
 	OlderThan   yaml.Node `yaml:"older_than"`
 	Before      yaml.Node `yaml:"before"`
+	Shortened   yaml.Node `yaml:"shortened_from"`
 	AgeProperty yaml.Node `yaml:"age_property"`
 	AgeKey      yaml.Node `yaml:"age_key"`
 	Prefix      yaml.Node `yaml:"partition_prefix"`
@@ -141,7 +142,7 @@ func (e entry) parse(r *config.Reader, name string) Rule {
 	nodes := map[Field]yaml.Node{
 		FieldTable: e.Table, FieldOlderThan: e.OlderThan, FieldBefore: e.Before, FieldAgeProperty: e.AgeProperty,
 		FieldAgeKey: e.AgeKey, FieldPrefix: e.Prefix, FieldFilter: e.Filter, FieldMaxDeletes: e.MaxDeletes,
-		FieldMaxRate: e.MaxRate, fieldEvery: e.Every, fieldDryRun: e.DryRun,
+		FieldMaxRate: e.MaxRate, fieldEvery: e.Every, fieldDryRun: e.DryRun, fieldShortenedFrom: e.Shortened,
 		FieldTables: e.Tables, FieldAccount: e.Account, FieldDrop: e.Drop, FieldAgeRowKey: e.AgeRowKey, FieldAgeFormat: e.AgeFormat,
 	}
 	spell := func(f Field) string { return strings.Replace(string(f), "archive_", "archive.", 1) }

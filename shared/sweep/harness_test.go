@@ -19,6 +19,7 @@ import (
 	"sexton/shared/config"
 	"sexton/shared/fault"
 	"sexton/shared/state"
+	"sexton/shared/storage"
 	"sexton/shared/sweep/internal/archive"
 	"sexton/shared/table"
 	"sexton/shared/testbed/tableserver"
@@ -34,8 +35,12 @@ type harness struct {
 	tables *table.Client
 	log    *slog.Logger
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// stored has the checkpoints and the retentions by name, and saved the name of each rule's latest checkpoint.
 	stored map[string][]byte
+	saved  map[string]string
+	// public says that the archive allows anonymous reads.
+	public bool
 	blobs  map[string][]byte
 	// onPut, if set, decides whether a write to the archive takes effect, and what it returns.
 	onPut func() (stored bool, err error)
@@ -47,7 +52,7 @@ type harness struct {
 
 func newHarness(t require.TestingT, options tableserver.Options) *harness {
 	time.Sleep(time.Until(present))
-	h := &harness{Server: tableserver.New(options), t: t, stored: map[string][]byte{}, blobs: map[string][]byte{}, log: slog.New(slog.DiscardHandler)}
+	h := &harness{Server: tableserver.New(options), t: t, stored: map[string][]byte{}, saved: map[string]string{}, blobs: map[string][]byte{}, log: slog.New(slog.DiscardHandler)}
 	var err error
 	h.tables, err = table.NewClient(h.Account(), azcore.ClientOptions{Transport: h.Server})
 	require.NoError(t, err)
@@ -61,32 +66,77 @@ func (h *harness) revision(rule string) state.Revision {
 	return state.Revision(fault.Hash(string(h.stored[rule])))
 }
 
-func (h *harness) load(_ context.Context, rule string) (c checkpoint, revision state.Revision, err error) {
+func loadFrom[T any](h *harness, name string) (document T, revision state.Revision, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.stored[rule] != nil && json.Unmarshal(h.stored[rule], &c) != nil {
-		return c, "", &fault.Error{Cause: fault.Unreadable}
+	if h.stored[name] != nil && json.Unmarshal(h.stored[name], &document) != nil {
+		return document, "", &fault.Error{Cause: fault.Unreadable}
 	}
-	return c, h.revision(rule), nil
+	return document, h.revision(name), nil
 }
 
-func (h *harness) save(_ context.Context, rule string, c checkpoint, from state.Revision) (_ state.Revision, err error) {
+func (h *harness) save(name string, document any, from state.Revision) (_ state.Revision, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
 	case h.killed.Load():
 		return "", &fault.Error{Cause: fault.Network}
-	case from != anyRevision && from != h.revision(rule):
+	case from != anyRevision && from != h.revision(name):
 		return "", &fault.Error{Cause: fault.Changed}
 	}
-	h.stored[rule], err = json.Marshal(c)
-	return h.revision(rule), err
+	h.saved[ruleOf(name)] = name
+	h.stored[name], err = json.Marshal(document)
+	return h.revision(name), err
 }
 
+type memoryStore struct{ h *harness }
+
+func (memoryStore) prepare(context.Context) (string, error)       { return "", nil }
+func (memoryStore) record(context.Context, Outcome) error         { return nil }
+func (memoryStore) manualRuns(context.Context) ([]Outcome, error) { return nil, nil }
+func (memoryStore) Close()                                        {}
+
+func (m memoryStore) load(_ context.Context, name string) (checkpoint, state.Revision, error) {
+	return loadFrom[checkpoint](m.h, name)
+}
+
+func (m memoryStore) save(_ context.Context, name string, c checkpoint, from state.Revision) (state.Revision, error) {
+	return m.h.save(name, c, from)
+}
+
+func (m memoryStore) loadRetentions(_ context.Context, name string) (retentions, state.Revision, error) {
+	return loadFrom[retentions](m.h, name)
+}
+
+func (m memoryStore) saveRetentions(_ context.Context, name string, r retentions, from state.Revision) (state.Revision, error) {
+	return m.h.save(name, r, from)
+}
+
+func (m memoryStore) checkpointNames(context.Context) ([]string, error) {
+	m.h.mu.Lock()
+	defer m.h.mu.Unlock()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.h.stored)), func(name string) bool { return strings.HasPrefix(name, retentionsFolder) }), nil
+}
+
+// checkpoint returns the one that a rule of that name saved last.
 func (h *harness) checkpoint(rule string) checkpoint {
-	c, _, err := h.load(context.Background(), rule)
+	c, _, err := loadFrom[checkpoint](h, h.saved[rule])
 	require.NoError(h.t, err)
 	return c
+}
+
+func (h *harness) checkpointName(rule Rule) string {
+	return Target{Rule: rule, hash: rule.hash(h.tables.Endpoint())}.checkpointName()
+}
+
+func (h *harness) documents(rules ...Rule) *Documents { return NewDocuments(h.clients(), rules) }
+
+func (h *harness) status(rules ...Rule) []RuleStatus {
+	clients := h.clients()
+	clients.settings = config.FromMap(map[string]string{storage.HostAccountSetting: "UseDevelopmentStorage=true"})
+	status, err := LoadStatus(context.Background(), clients, rules)
+	require.NoError(h.t, err)
+	return status.Rules
 }
 
 func (h *harness) rule(name string, fields Fields) Rule {
@@ -98,13 +148,14 @@ func (h *harness) rule(name string, fields Fields) Rule {
 }
 
 func (h *harness) invoke(ctx context.Context, budget time.Duration, rules ...Rule) (Totals, error) {
-	return (&Schedule{rules: rules, budget: budget, clients: h.clients(), checkpoints: h}).Run(ctx, h.log)
+	return (&Schedule{rules: rules, budget: budget, clients: h.clients()}).Run(ctx, h.log)
 }
 
 // clients has the harness as its table account, and as the account of every archive.
 func (h *harness) clients() *Clients {
 	clients := only(h.tables)
 	clients.archives.open = func(string) (archiveAccount, error) { return memoryArchive{h}, nil }
+	clients.hasHost, clients.stores.open = true, func(string) (store, error) { return memoryStore{h}, nil }
 	return clients
 }
 
@@ -113,6 +164,8 @@ type memoryArchive struct{ h *harness }
 func (memoryArchive) Endpoint() string                 { return "memory" }
 func (memoryArchive) Close()                           {}
 func (m memoryArchive) Container(string) archive.Blobs { return m }
+
+func (m memoryArchive) IsPublic(context.Context) (bool, error) { return m.h.public, nil }
 
 func (m memoryArchive) Put(ctx context.Context, name string, content []byte) error {
 	time.Sleep(30 * time.Millisecond)

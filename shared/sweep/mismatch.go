@@ -61,28 +61,24 @@ func (rule Rule) countDated(rows []table.Row) (dated int) {
 
 // mismatch says why the rule can match none of a table's sampled rows, and what
 // would. It returns nothing if there are no rows, or one has a time. It quotes no key.
-func (rule Rule) mismatch(name string, rows []table.Row) (problem, fix string) {
+func (rule Rule) mismatch(name string, rows []table.Row) *Problem {
 	if len(rows) == 0 || rule.countDated(rows) > 0 {
-		return "", ""
+		return nil
 	}
-	problem = fmt.Sprintf("none of the first %d rows of %s has a usable time in its %s, so they are kept", len(rows), name, rule.describeAge())
+	problem := fmt.Sprintf("none of the first %d rows of %s has a usable time in its %s, so they are kept", len(rows), name, rule.describeAge())
 	if slices.ContainsFunc(rows, func(row table.Row) bool { return !rule.timeOf(row).Before(earliest) }) {
 		problem = fmt.Sprintf("the first %d rows of %s lie in the far future by their %s, so they are kept", len(rows), name, rule.describeAge())
 	}
-	best := 0
+	best, fix := 0, "check the template against the keys, or leave it out to go by each row's Timestamp"
+	if rule.ageProperty != "" {
+		fix = "check age_property, whose case counts, and age_format"
+	}
 	for _, other := range rule.alternatives(rows) {
 		if dated := other.rule.countDated(rows); dated > best && 2*dated >= len(rows) {
 			best, fix = dated, other.text+" would fit"
 		}
 	}
-	switch {
-	case fix != "":
-		return problem, fix
-	case rule.ageProperty != "":
-		return problem, "check age_property, whose case counts, and age_format"
-	default:
-		return problem, "check the template against the keys, or leave it out to go by each row's Timestamp"
-	}
+	return &Problem{Cause: NoUsableTime, Detail: problem, Fix: fix}
 }
 
 // alternative is another way to read a row's time, and how to write it in a rule.

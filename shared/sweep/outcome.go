@@ -2,9 +2,11 @@ package sweep
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"sexton/shared/fault"
+	"sexton/shared/sweep/internal/archive"
 	"sexton/shared/table"
 )
 
@@ -24,7 +26,9 @@ const (
 type Outcome struct {
 	Rule string `json:"rule,omitempty"`
 	// Account is empty for the account without a name.
-	Account    string    `json:"account,omitempty"`
+	Account string `json:"account,omitempty"`
+	// Endpoint names the table account. Earlier releases stored none.
+	Endpoint   string    `json:"endpoint,omitempty"`
 	Table      string    `json:"table"`
 	Cutoff     time.Time `json:"cutoff"`
 	DryRun     bool      `json:"dry_run"`
@@ -36,16 +40,21 @@ type Outcome struct {
 	Archived int64 `json:"archived,omitempty"`
 	// Dropped counts the tables that were deleted whole, or would be. Their rows are among the counts.
 	Dropped int `json:"dropped,omitempty"`
-	// Warning says why the rule can match nothing, or why a table was not dropped.
+	// Warning names the tables that were left out, or repeats a problem that is no refusal.
 	Warning string `json:"warning,omitempty"`
+	// Problem is why the rule was refused, or could not do a part of its work.
+	Problem *Problem `json:"problem,omitempty"`
 	// Error is what ended the run, and RowError why its first failed row failed.
 	Error    *fault.Error `json:"error,omitempty"`
 	RowError *fault.Error `json:"row_error,omitempty"`
+
+	// copies spans the times in the names of the run's archived blobs.
+	copies archive.Window
 }
 
-func (rule Rule) newOutcome(name string, cutoff, started time.Time) Outcome {
+func (t Target) newOutcome(name string, cutoff, started time.Time) Outcome {
 	return Outcome{
-		Rule: rule.Name, Account: rule.account, Table: name, Cutoff: cutoff, DryRun: rule.DryRun,
+		Rule: t.Rule.Name, Account: t.Rule.account, Endpoint: t.Endpoint, Table: name, Cutoff: cutoff, DryRun: t.Rule.DryRun,
 		StartedAt: started.UTC().Truncate(time.Millisecond), DurationMS: time.Since(started).Milliseconds(), Ending: Running,
 	}
 }
@@ -53,11 +62,22 @@ func (rule Rule) newOutcome(name string, cutoff, started time.Time) Outcome {
 // NotStarted returns the outcome of a rule that err kept from running.
 func (rule Rule) NotStarted(err error) Outcome {
 	now := time.Now()
-	return rule.newOutcome(rule.Table, rule.Cutoff(now).UTC(), now).failedWith(err)
+	return Target{Rule: rule}.newOutcome(rule.Table, rule.Cutoff(now).UTC(), now).failedWith(err)
 }
 
 func (o Outcome) failedWith(err error) Outcome {
 	o.Ending, o.Error = Failed, fault.Of(err)
+	if problem, is := errors.AsType[*Problem](err); is {
+		o.Problem = problem
+	}
+	return o
+}
+
+// leftWith notes why a run that goes on leaves a part of its work. The problem may be nil.
+func (o Outcome) leftWith(problem *Problem) Outcome {
+	if problem != nil {
+		o.Problem, o.Warning = problem, problem.Error()
+	}
 	return o
 }
 
@@ -66,6 +86,7 @@ func (o *Outcome) add(other Outcome) {
 	addCounts(&o.Counts, other.Counts)
 	o.Archived += other.Archived
 	o.Dropped += other.Dropped
+	o.Problem, o.copies = cmp.Or(o.Problem, other.Problem), o.copies.Union(other.copies)
 	o.Warning, o.Error, o.RowError = cmp.Or(o.Warning, other.Warning), cmp.Or(o.Error, other.Error), cmp.Or(o.RowError, other.RowError)
 }
 

@@ -277,7 +277,10 @@ func (tr trial) runThroughKills(t *rapid.T, h *harness, rule Rule) (confirmed in
 	for runs, unfinished := 0, 1; unfinished > 0; runs++ {
 		require.Less(t, runs, 100)
 		totals, err := h.invoke(context.Background(), 4*time.Minute, rule)
-		require.NoError(t, err)
+		// A table can be drawn without a dated row, and a drop can have met a fault.
+		if !fault.Is(err, NoUsableTime) && !fault.Is(err, DropRefused) {
+			require.NoError(t, err)
+		}
 		confirmed, unfinished = confirmed+totals.Deleted, totals.Unfinished
 	}
 	require.WithinDuration(t, present, h.checkpoint("logs").Pass.StartedAt, time.Hour, "a second pass would hide what the first missed")

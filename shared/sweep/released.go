@@ -8,7 +8,6 @@ import (
 
 	"sexton/shared/config"
 	"sexton/shared/doctor"
-	"sexton/shared/state"
 	"sexton/shared/storage"
 	"sexton/shared/table"
 )
@@ -23,42 +22,33 @@ func ReadSchedule(settings config.Settings) (*Schedule, error) {
 	if NeedsTableAccount(rules) {
 		table.Open(r)
 	}
-	store := openStore(r, rules)
-	if err := r.Err(); err != nil {
+	if err := config.Join(r.Err(), CheckPlaces(settings, rules)); err != nil {
 		return nil, err
 	}
-	return NewSchedule(rules, budget, NewClients(settings), store), nil
+	return NewSchedule(rules, budget, NewClients(settings)), nil
 }
 
 // ReadStatus is [LoadStatus] for the rules and the store that the settings give.
 func ReadStatus(ctx context.Context, settings config.Settings) (*Status, error) {
 	r := settings.Reader()
 	rules := ReadRules(r)
-	store := openStore(r, rules)
-	if err := r.Err(); err != nil || store == nil {
+	if err := r.Err(); err != nil {
 		return nil, err
 	}
-	defer store.Close()
-	return LoadStatus(ctx, store, rules)
+	clients := NewClients(settings)
+	defer clients.Close()
+	return LoadStatus(ctx, clients, rules)
 }
 
 // Diagnose checks the settings, and each rule against its table. It only reads.
 func Diagnose(ctx context.Context, settings config.Settings) []doctor.Finding {
-	r, host := settings.Reader(), settings.Reader()
+	r := settings.Reader()
 	checks := Checks{File: r.File(), Rules: ReadRules(r), Clients: NewClients(settings)}
 	defer checks.Clients.Close()
 	ReadBudget(r)
 	if NeedsTableAccount(checks.Rules) || storage.HasAccount(r, table.Settings) {
 		table.Open(r)
 	}
-	checks.Store = openStore(host, checks.Rules)
-	checks.SettingsErr, checks.StoreErr = r.Err(), host.Err()
+	checks.SettingsErr = r.Err()
 	return checks.Run(ctx)
-}
-
-func openStore(r *config.Reader, rules []Rule) *state.Store {
-	if len(rules) > 0 {
-		RequireHostAccount(r)
-	}
-	return state.Open(r)
 }

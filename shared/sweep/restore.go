@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -45,6 +44,8 @@ type RestoreCounts struct {
 type Restore struct {
 	// Endpoint names the table account, and Archive the container.
 	Endpoint, Archive string
+	// LeftOut names the archived tables that the rule no longer names, and may have swept before an edit.
+	LeftOut []string
 
 	request  RestoreRequest
 	target   Target
@@ -62,22 +63,40 @@ func PlanRestore(ctx context.Context, request RestoreRequest, clients *Clients) 
 		return nil, err
 	}
 	target.copies.Account = cmp.Or(request.from, target.copies.Account)
-	prefix := rule.Table + "/"
-	if rule.HasPattern() {
+	var prefix string
+	switch {
+	case rule.Name != "": // it may have had any other tables
+	case rule.HasPattern():
 		prefix = rule.pattern.Head()
+	default:
+		prefix = rule.Table + "/"
 	}
-	contents, err := target.copies.List(ctx, prefix, request.since)
-	if err != nil && fault.Of(err).Code != "ContainerNotFound" {
+	contents, err := target.copies.List(ctx, prefix, request.window)
+	if err != nil && fault.Of(err).Code == "ContainerNotFound" {
+		return nil, NothingToRestore("the container " + target.Archive + " does not exist")
+	} else if err != nil {
 		return nil, err
 	}
-	contents = slices.DeleteFunc(contents, func(c archive.Contents) bool { return !rule.takes(c.Table) })
-	switch {
-	case err != nil:
-		return nil, NothingToRestore("the container " + target.Archive + " does not exist")
-	case len(contents) == 0:
-		return nil, request.nothingIn(ctx, target)
+	restore := &Restore{Endpoint: target.Endpoint, Archive: target.Archive, request: request, target: target}
+	for _, c := range contents {
+		if rule.takes(c.Table) {
+			restore.contents = append(restore.contents, c)
+		} else if request.mayMean(c) {
+			restore.LeftOut = append(restore.LeftOut, c.Table)
+		}
 	}
-	return &Restore{Endpoint: target.Endpoint, Archive: target.Archive, request: request, target: target, contents: contents}, nil
+	if len(restore.contents) == 0 {
+		return nil, restore.nothingFound(ctx)
+	}
+	return restore, nil
+}
+
+// DescribeLeftOut names those tables, and says how to restore them.
+func (r *Restore) DescribeLeftOut() string {
+	flags := r.request.Rule.archiveFlags()
+	flags[FieldTable] = r.LeftOut[0]
+	return fmt.Sprintf("the archive also holds rows of %s, which the rule does not name; if it swept them before an edit, restore each as in `%s`",
+		listOf(r.LeftOut), RestoreCommand(flags))
 }
 
 // NothingToRestore is the error of an archive without the rows that were asked for. It is safe to show.
@@ -85,14 +104,15 @@ type NothingToRestore string
 
 func (n NothingToRestore) Error() string { return string(n) }
 
-func (r RestoreRequest) nothingIn(ctx context.Context, target Target) error {
-	text := fmt.Sprintf("%s holds no rows of %s in its folder %s", target.Archive, r.Rule.Table, target.copies.Account)
-	if !r.since.IsZero() {
-		text += " since " + r.since.Format(time.RFC3339)
+func (r *Restore) nothingFound(ctx context.Context) error {
+	target := r.target
+	text := fmt.Sprintf("%s holds no rows of %s in its folder %s%s", target.Archive, target.Rule.Table, target.copies.Account, r.request.describeWindow())
+	if len(r.LeftOut) > 0 {
+		text += "; " + r.DescribeLeftOut()
 	}
 	others := slices.DeleteFunc(archive.Accounts(ctx, target.copies.Blobs), func(folder string) bool { return folder == target.copies.Account })
 	if len(others) > 0 {
-		text += "; --from picks another account's folder: " + strings.Join(others[:min(len(others), sampleSize)], ", ")
+		text += "; --from picks another account's folder: " + listOf(others)
 	}
 	return NothingToRestore(text)
 }
@@ -137,7 +157,6 @@ func (r *Restore) Do(ctx context.Context) error {
 }
 
 func (r *Restore) restoreTable(ctx context.Context, contents archive.Contents, in *inserts) error {
-	rule := r.request.Rule
 	for blob, err := range r.target.copies.NewestFirst(ctx, contents) {
 		if err != nil {
 			return err
@@ -172,7 +191,7 @@ func (r *Restore) restoreTable(ctx context.Context, contents archive.Contents, i
 			if err != nil {
 				return err
 			}
-			in.inserter = into.NewInserter(rule.maxRate)
+			in.inserter = into.NewInserter(r.request.rateOf(name))
 		}
 		for _, row := range rows {
 			if err := in.start(ctx, row); err != nil {
@@ -219,7 +238,7 @@ func (in *inserts) start(ctx context.Context, row archive.Row) error {
 }
 
 func (in *inserts) insert(ctx context.Context, row archive.Row) error {
-	inserted, err := in.inserter.Insert(ctx, row.Entity)
+	inserted, err := in.inserter.Insert(ctx, row.Partition, row.Entity)
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if err == nil {

@@ -38,6 +38,8 @@ type Rule struct {
 	// One of olderThan and before is set.
 	olderThan config.Period
 	before    time.Time
+	// shortenedFrom is the operator's word that a cut from that retention is meant.
+	shortenedFrom retention
 	// pattern is zero unless Table is one.
 	pattern template.Template
 	drop    bool
@@ -77,6 +79,7 @@ const (
 	FieldFilter         Field = "filter"
 	FieldMaxDeletes     Field = "max_deletes"
 	FieldMaxRate        Field = "max_rate"
+	fieldShortenedFrom  Field = "shortened_from"
 	fieldEvery          Field = "every"
 	fieldDryRun         Field = "dry_run"
 )
@@ -131,9 +134,6 @@ func parseRule(fields Fields, from source) Rule {
 // HasPattern reports whether the rule takes the tables that match a pattern.
 func (rule Rule) HasPattern() bool { return rule.pattern != template.Template{} }
 
-// Drops reports whether the rule deletes whole tables.
-func (rule Rule) Drops() bool { return rule.drop }
-
 var errEmpty = errors.New("is empty; give it a value or leave it out")
 
 func (rule *Rule) setAll(fields Fields, from source) {
@@ -179,6 +179,8 @@ func (rule *Rule) set(field Field, typed string) (err error) {
 		rule.olderThan, err = parseAge(text)
 	case FieldBefore:
 		rule.before, err = parseCutoff(text)
+	case fieldShortenedFrom:
+		rule.shortenedFrom, err = parseRetention(text)
 	case FieldAgeProperty:
 		rule.ageProperty, err = parseProperty(text)
 	case FieldAgeKey:

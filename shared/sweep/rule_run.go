@@ -23,20 +23,26 @@ const (
 
 // ruleRun is a run of a rule with its checkpoint.
 type ruleRun struct {
-	checkpoints checkpoints
+	documents *Documents
+	store     store
 	// target has no tables and no cutoff until it is resolved.
 	target Target
 	log    *slog.Logger
 	// stored is the checkpoint that was loaded, or that of a new pass.
-	stored   checkpoint
+	stored checkpoint
+	// latest is that checkpoint as this run has left it.
+	latest   checkpoint
 	revision state.Revision
 	// loadErr is why the rule cannot run: its settings, or its checkpoint.
 	loadErr error
 }
 
-func loadRun(ctx context.Context, from checkpoints, target Target, log *slog.Logger) *ruleRun {
-	r := &ruleRun{checkpoints: from, target: target, log: log}
-	r.stored, r.revision, r.loadErr = from.load(ctx, target.Rule.Name)
+func loadRun(ctx context.Context, from *Documents, target Target, log *slog.Logger) *ruleRun {
+	r := &ruleRun{documents: from, target: target, log: log}
+	if r.store, r.loadErr = from.clients.storeOf(target.Rule); r.loadErr != nil {
+		return r
+	}
+	r.stored, r.revision, r.loadErr = loadCheckpoint(ctx, r.store, target)
 	if fault.Is(r.loadErr, fault.Unreadable) {
 		// Starting a new pass is always safe, and the rule would otherwise never run again.
 		r.log.WarnContext(ctx, "checkpoint unreadable, starting afresh")
@@ -54,6 +60,10 @@ func (r *ruleRun) isValid(cutoff time.Time) bool {
 // prepare reports whether the rule is due, and starts a new pass if none can be resumed.
 func (r *ruleRun) prepare(now time.Time) (due bool) {
 	cutoff := r.target.Rule.Cutoff(now)
+	// A wait longer than the rule's interval comes from a wrong clock.
+	if wait := r.stored.Search.NextAt.Sub(now); wait > 0 && wait <= r.target.Rule.every {
+		return false
+	}
 	if r.keepsPass(now, cutoff) {
 		return len(r.stored.Remaining) > 0
 	}
@@ -76,7 +86,7 @@ func (r *ruleRun) keepsPass(now, cutoff time.Time) bool {
 func (r *ruleRun) startPass(now, cutoff time.Time) {
 	start := now.UTC().Truncate(time.Second)
 	r.stored = checkpoint{
-		Version: formatVersion, RuleHash: r.target.hash, Remaining: r.target.Rule.spans(cutoff), LastRun: r.stored.LastRun,
+		RuleHash: r.target.hash, Remaining: r.target.Rule.spans(cutoff), LastRun: r.stored.LastRun, Search: r.stored.Search,
 		Pass: Pass{StartedAt: start, Cutoff: cutoff, NextAt: start.Add(r.target.Rule.every)},
 	}
 }
@@ -90,30 +100,66 @@ func (r *ruleRun) waitingSince(now time.Time) time.Time {
 	return r.stored.LastRun.StartedAt
 }
 
+// idle returns what is wrong with a rule that is not due. Its retention is
+// kept even so, since an edit can return to a form whose pass is done.
+func (r *ruleRun) idle(ctx context.Context) error {
+	if err := r.documents.KeepRetention(ctx, r.target); err != nil {
+		return err
+	}
+	if problem := r.stored.problem(); problem != nil {
+		return problem
+	}
+	return nil
+}
+
 // runFor resolves the rule, and runs it for at most that long.
-func (r *ruleRun) runFor(ctx context.Context, clients *Clients, length time.Duration) (Outcome, error) {
+func (r *ruleRun) runFor(ctx context.Context, length time.Duration) (Outcome, error) {
 	ctx, stop := context.WithTimeout(ctx, length)
 	defer stop()
-	rule, started := r.target.Rule, time.Now()
-	target, err := rule.Resolve(ctx, clients)
+	started, searched := time.Now(), r.stored.Search.Rows
+	target, err := r.admit(ctx)
 	if err == nil {
-		for _, warning := range target.Warnings(ctx) {
-			r.warn(ctx, warning)
-		}
-		outcome, err := r.do(ctx, r.resume(target))
-		if outcome.Warning != "" && len(target.Tables) > 0 {
-			r.warn(ctx, outcome.Warning)
-		}
-		return outcome, err
+		return r.sweep(ctx, target)
 	}
-	outcome := rule.newOutcome(rule.Table, r.stored.Pass.Cutoff, started).failedWith(err)
+	outcome := r.target.newOutcome(r.target.Rule.Table, r.stored.Pass.Cutoff, started).failedWith(err)
 	switch {
-	case errors.Is(ctx.Err(), context.DeadlineExceeded) && time.Since(started) >= minTimeSlice/2:
+	case outcome.Problem != nil:
+	case errors.Is(ctx.Err(), context.DeadlineExceeded) && time.Since(started) >= minTimeSlice/2 && r.stored.Search.Rows == searched:
 		outcome.Error = errNoProgress
 	case ctx.Err() != nil:
 		outcome.Ending, outcome.Error = Stopped, nil
 	}
 	return outcome, r.finish(ctx, r.stored, outcome)
+}
+
+// admit makes every check that can refuse the rule.
+func (r *ruleRun) admit(ctx context.Context) (Target, error) {
+	target, err := r.target.Rule.Resolve(ctx, r.documents.clients)
+	if err != nil {
+		return target, err
+	}
+	if err := r.documents.KeepRetention(ctx, target); err != nil {
+		return target, err
+	}
+	target.search = r.stored.Search
+	err = target.FindExclusions(ctx)
+	r.stored.Search = target.search
+	return target, err
+}
+
+// sweep returns the run's error, or else why its pass leaves a part of its work.
+func (r *ruleRun) sweep(ctx context.Context, target Target) (Outcome, error) {
+	for _, warning := range target.Warnings() {
+		r.warn(ctx, warning)
+	}
+	outcome, err := r.do(ctx, r.resume(target))
+	if outcome.Warning != "" && outcome.Warning != target.tablesWarning() {
+		r.warn(ctx, outcome.Warning)
+	}
+	if problem := r.latest.problem(); err == nil && problem != nil {
+		return outcome, problem
+	}
+	return outcome, err
 }
 
 func (r *ruleRun) warn(ctx context.Context, warning string) {
@@ -131,7 +177,7 @@ func (r *ruleRun) resume(target Target) *Run {
 		return target.resume(r.stored.Tables, r.log)
 	}
 	earlier := Outcome{Counts: table.Counts{Selected: r.stored.Pass.Selected}}
-	return target.resume([]position{{Table: target.Rule.Table, Remaining: r.stored.Remaining, Outcome: &earlier}}, r.log)
+	return target.resume([]position{{Table: target.Rule.Table, Remaining: r.stored.Remaining, SawTime: r.stored.SawTime, Outcome: &earlier}}, r.log)
 }
 
 // do runs, and saves checkpoints meanwhile.
@@ -167,6 +213,9 @@ func (r *ruleRun) finish(ctx context.Context, last checkpoint, outcome Outcome) 
 	if err != nil {
 		r.logUnsaved(ctx, err)
 	}
+	if outcome.Problem.IsRefusal() {
+		return outcome.Problem
+	}
 	return outcome.Error
 }
 
@@ -176,7 +225,7 @@ func (r *ruleRun) checkpointOf(run *Run) checkpoint {
 	if r.target.Rule.HasPattern() {
 		next.Tables = positions
 	} else if len(positions[0].Remaining) > 0 {
-		next.Remaining = positions[0].Remaining
+		next.Remaining, next.SawTime = positions[0].Remaining, positions[0].SawTime
 	}
 	if !slices.ContainsFunc(positions, func(p position) bool { return p.ending() != Complete }) {
 		next.Remaining = []table.Span{}
@@ -207,12 +256,13 @@ func (r *ruleRun) logUnsaved(ctx context.Context, err error) {
 
 // save ignores the end of ctx, since an interrupted save leaves the revision unknown.
 func (r *ruleRun) save(ctx context.Context, next checkpoint, outcome Outcome) error {
-	next.LastRun = outcome
+	next.Version, next.LastRun = formatVersion, outcome
 	next.Pass.Runs++
 	next.Pass.Selected += outcome.Selected
 	next.Pass.Deleted += outcome.Deleted
 	next.Pass.Failed += outcome.Failed
-	revision, err := r.checkpoints.save(context.WithoutCancel(ctx), r.target.Rule.Name, next, r.revision)
+	r.latest = next
+	revision, err := r.store.save(context.WithoutCancel(ctx), r.target.checkpointName(), next, r.revision)
 	if err == nil {
 		r.revision = revision
 	}

@@ -142,6 +142,8 @@ func TestWrongRulesAreRefusedWithTheirCause(t *testing.T) {
 		base + "archive: {}":                                  "takes the keys container and account",
 		base + "archive: {container: swept, acount: eu}":      "takes the keys container and account",
 		base + "archive: {container: a/../b}":                 "a container's name",
+		base + "archive: Sexton":                              "its own documents",
+		base + "shortened_from: soon":                         "with a unit",
 		base + "max_deletes: 0":                               "at least 1",
 		base + "max_deletes: 1.000":                           "digits only",
 		base + "max_rate: -1":                                 "digits only",
@@ -241,7 +243,7 @@ func TestEveryEditChangesTheHash(t *testing.T) {
 func TestHashesOfReleasedRulesStay(t *testing.T) {
 	for fields, want := range map[string]string{
 		"older_than: 90d":    "7cfc2b36512a",
-		"older_than: 6m":     "ea57a766da0d",
+		"older_than: 6min":   "ea57a766da0d",
 		"older_than: 1.5H":   "20f9f584f502",
 		"older_than: 1w 2d":  "d6f8dc60d184",
 		"older_than: 1500ms": "015ee0fe9beb",
@@ -254,15 +256,18 @@ func TestHashesOfReleasedRulesStay(t *testing.T) {
 	}
 }
 
-func TestOnlyABareMIsWarnedOf(t *testing.T) {
-	rules, err := readYAML(t, "sweeps: {a: {table: Logs, older_than: 6m}, b: {table: Logs, older_than: 6min}, c: {table: Logs, older_than: 6mo}}")
+func TestAnAgeMustSayMinutesOrMonths(t *testing.T) {
+	for _, age := range []string{"6m", "6 m", "+6m", "6m 2h"} {
+		for _, fields := range []string{"older_than: " + age, "older_than: 1min, shortened_from: " + age} {
+			_, err := readYAML(t, "sweeps: {a: {table: Logs, "+fields+"}}")
+			assert.ErrorContains(t, err, "write 6min or 6mo", fields)
+		}
+	}
+	rules, err := readYAML(t, "sweeps: {a: {table: Logs, older_than: 6MIN, every: 5m}, b: {table: Logs, older_than: 6Mo}}")
 	require.NoError(t, err)
-	assert.Equal(t, []string{"the age 6m means minutes, not months; write 6mo for months, or 6min for minutes"}, rules[0].Warnings())
-	assert.Empty(t, rules[1].Warnings())
-	assert.Empty(t, rules[2].Warnings())
-	assert.Equal(t, rules[0].hash(""), rules[1].hash(""))
-	assert.Equal(t, day, rules[2].every)
-	assert.Contains(t, rules[2].Describe(earliest), "(6 months ago)")
+	assert.Equal(t, []time.Time{present.Add(-6 * time.Minute), present.AddDate(0, -6, 0)}, []time.Time{rules[0].Cutoff(present), rules[1].Cutoff(present)})
+	assert.Equal(t, []time.Duration{5 * time.Minute, day}, []time.Duration{rules[0].every, rules[1].every})
+	assert.Contains(t, rules[1].Describe(earliest), "(6 months ago)")
 }
 
 // The schedule starts a pass over if its stored cutoff is later than the rule's.

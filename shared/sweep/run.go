@@ -35,6 +35,8 @@ type position struct {
 	ByRow bool `json:"by_row,omitempty"`
 	// FailedRuns counts the table's latest runs that all ended with an error.
 	FailedRuns int `json:"failed_runs,omitempty"`
+	// SawTime says that the pass has met a row with a usable time.
+	SawTime bool `json:"saw_time,omitempty"`
 	// Outcome adds up the table's runs in this pass. It is nil before the first.
 	Outcome *Outcome `json:"outcome,omitempty"`
 }
@@ -54,8 +56,8 @@ type Run struct {
 	target  Target
 	started time.Time
 	log     *slog.Logger
-	// err keeps the run from starting.
-	err      error
+	// check, if set, can keep the run from starting.
+	check    func(context.Context) error
 	sample   []Selected
 	failures int
 
@@ -74,7 +76,12 @@ func (rule Rule) NewRun(tables *table.Client, cutoff time.Time, log *slog.Logger
 	target, err := rule.open(only(tables))
 	target.Rule, target.Tables, target.Cutoff = rule, []string{rule.Table}, cutoff
 	run := target.NewRun(log)
-	run.err = err
+	run.check = func(ctx context.Context) error {
+		if err != nil {
+			return err
+		}
+		return target.FindExclusions(ctx)
+	}
 	return run
 }
 
@@ -105,8 +112,10 @@ func (t Target) resume(earlier []position, log *slog.Logger) *Run {
 
 // Do runs until the rule is done or ctx ends. An error ends the work on its table only. It is called once.
 func (r *Run) Do(ctx context.Context) Outcome {
-	if r.err != nil {
-		return r.Progress().failedWith(r.err)
+	if r.check != nil {
+		if err := r.check(ctx); err != nil {
+			return r.Progress().failedWith(err)
+		}
 	}
 	var waiting, failed []int
 	for i, p := range r.positions {
@@ -141,9 +150,7 @@ func (r *Run) Do(ctx context.Context) Outcome {
 	if outcome.Ending = ending; outcome.Error != nil {
 		outcome.Ending = Failed
 	}
-	if len(r.target.Tables) == 0 {
-		outcome.Warning = r.target.noMatch()
-	}
+	outcome.Warning = cmp.Or(outcome.Warning, r.target.tablesWarning())
 	return outcome
 }
 
@@ -162,7 +169,7 @@ func (r *Run) sweepTable(ctx context.Context, index int, quota int64, first bool
 
 // Progress returns the outcome so far, over all tables. It may be called at any time.
 func (r *Run) Progress() Outcome {
-	total := r.target.Rule.newOutcome(r.target.Rule.Table, r.target.Cutoff, r.started)
+	total := r.target.newOutcome(r.target.Rule.Table, r.target.Cutoff, r.started)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	total.add(r.total)

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"sexton/shared/state"
 )
 
 // SavedRun is a run by hand that shares its rule's checkpoint with the schedule.
@@ -23,15 +21,12 @@ type SavedRun struct {
 }
 
 // Resume prepares a run that finishes the rule's unfinished pass, and then does a new one whether it is due or not.
-func (t Target) Resume(ctx context.Context, store *state.Store, log *slog.Logger) (*SavedRun, error) {
-	return t.resumeFrom(ctx, blobCheckpoints{store: store}, log)
-}
-
-func (t Target) resumeFrom(ctx context.Context, from checkpoints, log *slog.Logger) (*SavedRun, error) {
+func (t Target) Resume(ctx context.Context, from *Documents, log *slog.Logger) (*SavedRun, error) {
 	r := loadRun(ctx, from, t, log)
 	if r.loadErr != nil {
 		return nil, r.loadErr
 	}
+	r.stored.Search = t.search
 	resumed := len(r.stored.Remaining) > 0 && r.keepsPass(time.Now(), t.Cutoff)
 	if !resumed {
 		r.startPass(time.Now(), t.Cutoff)
@@ -64,7 +59,7 @@ func (s *SavedRun) Do(ctx context.Context) Outcome {
 	s.earlier, s.current = s.current, next
 	s.mu.Unlock()
 	last := s.do(ctx)
-	if len(target.Tables) == 0 {
+	if len(target.Tables)+len(target.leftOut) == 0 {
 		last.Warning = "" // the pattern did match, if this run has dropped all of its tables
 	}
 	return last.after(outcome)
@@ -119,6 +114,7 @@ func (o Outcome) after(earlier Outcome) Outcome {
 		earlier.Selected -= earlier.Failed + earlier.Changed
 		earlier.Scanned = earlier.Selected
 		earlier.Kept, earlier.Undated, earlier.Changed, earlier.Failed, earlier.RowError = 0, 0, 0, 0, nil
+		earlier.Problem, earlier.Warning = nil, ""
 	}
 	o.add(earlier)
 	o.StartedAt, o.DurationMS = earlier.StartedAt, o.DurationMS+o.StartedAt.Sub(earlier.StartedAt).Milliseconds()

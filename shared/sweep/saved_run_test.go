@@ -17,7 +17,7 @@ func (h *harness) withCheckpoints(rule Rule, maxDeletes int64) (Outcome, []Outco
 	target, err := rule.Resolve(context.Background(), h.clients())
 	require.NoError(h.t, err)
 	target.Rule.maxDeletes = maxDeletes
-	run, err := target.resumeFrom(context.Background(), h, h.log)
+	run, err := target.Resume(context.Background(), h.documents(), h.log)
 	require.NoError(h.t, err)
 	outcome := run.Do(context.Background())
 	return outcome, run.Tables()

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"sexton/shared/fault"
-	"sexton/shared/state"
 	"sexton/shared/table"
 )
 
@@ -24,22 +23,21 @@ type Schedule struct {
 	// Replicated says that other processes run the same rules, so that losing a rule to one is no error.
 	Replicated bool
 
-	rules       []Rule
-	budget      time.Duration
-	clients     *Clients
-	checkpoints checkpoints
+	rules   []Rule
+	budget  time.Duration
+	clients *Clients
 }
 
-// NewSchedule returns a schedule that keeps its checkpoints in store. It sends no request.
-func NewSchedule(rules []Rule, budget time.Duration, clients *Clients, store *state.Store) *Schedule {
-	return &Schedule{rules: rules, budget: budget, clients: clients, checkpoints: blobCheckpoints{store: store}}
+// NewSchedule sends no request.
+func NewSchedule(rules []Rule, budget time.Duration, clients *Clients) *Schedule {
+	return &Schedule{rules: rules, budget: budget, clients: clients}
 }
 
 // Totals is what one invocation did over all rules.
 type Totals struct {
 	table.Counts
 	// Rules counts all rules, Due those that had work, Unfinished those that
-	// still have work, and Broken those that met an error.
+	// still have work, and Broken those that met an error or have a [Problem], due or not.
 	Rules, Due, Unfinished, Broken int
 }
 
@@ -54,23 +52,17 @@ func (s *Schedule) Run(ctx context.Context, log *slog.Logger) (Totals, error) {
 
 	totals := Totals{Rules: len(s.rules)}
 	var firstErr error
-	noteError := func(log *slog.Logger, err error) {
-		log.LogAttrs(ctx, slog.LevelError, "rule failed", fault.Of(err).Attrs()...)
+	noteError := func(r *ruleRun, err error) {
+		finding := r.target.Rule.Explain("", err)
+		r.log.LogAttrs(ctx, slog.LevelError, "rule failed", append(fault.Of(err).Attrs(), slog.String("problem", finding.Detail), slog.String("fix", finding.Mend))...)
 		totals.Broken++
 		if firstErr == nil {
 			firstErr = err
 		}
 	}
+	documents := NewDocuments(s.clients, s.rules)
 	runs, err := mapParallel(ctx, s.rules, func(ctx context.Context, rule Rule) (*ruleRun, error) {
-		log := log.With(slog.String("rule", rule.Name), slog.String("table", rule.Table))
-		if rule.account != "" {
-			log = log.With(slog.String("account", rule.account))
-		}
-		target, err := rule.open(s.clients)
-		if err != nil {
-			return &ruleRun{log: log, loadErr: err}, nil //nolint:nilerr // it fails this rule alone
-		}
-		return loadRun(ctx, s.checkpoints, target, log), nil
+		return s.load(ctx, documents, rule, log), nil
 	})
 	if err != nil {
 		return totals, err
@@ -78,9 +70,11 @@ func (s *Schedule) Run(ctx context.Context, log *slog.Logger) (Totals, error) {
 	var due []*ruleRun
 	for _, r := range runs {
 		if r.loadErr != nil {
-			noteError(r.log, r.loadErr)
+			noteError(r, r.loadErr)
 		} else if r.prepare(now) {
 			due = append(due, r)
+		} else if err := r.idle(ctx); err != nil {
+			noteError(r, err)
 		}
 	}
 	slices.SortStableFunc(due, func(a, b *ruleRun) int { return a.waitingSince(now).Compare(b.waitingSince(now)) })
@@ -92,8 +86,8 @@ func (s *Schedule) Run(ctx context.Context, log *slog.Logger) (Totals, error) {
 		if ctx.Err() != nil || i > 0 && left < min(minTimeSlice, s.budget/2) {
 			break
 		}
-		outcome, err := r.runFor(ctx, s.clients, max(left/time.Duration(len(due)-i), minTimeSlice))
-		if s.Replicated && fault.Is(err, fault.Changed) && fault.Of(err).Service == "host storage" {
+		outcome, err := r.runFor(ctx, max(left/time.Duration(len(due)-i), minTimeSlice))
+		if s.Replicated && fault.Is(err, fault.Changed) && fault.Of(err).Service == storeService {
 			r.log.InfoContext(ctx, "rule left to another replica")
 			outcome.Ending, err = Stopped, nil
 		}
@@ -102,10 +96,29 @@ func (s *Schedule) Run(ctx context.Context, log *slog.Logger) (Totals, error) {
 			slog.String("ending", string(outcome.Ending)), slog.Time("cutoff", outcome.Cutoff), slog.Bool("dry_run", outcome.DryRun),
 			slog.Int64("archived", outcome.Archived), slog.Int("dropped", outcome.Dropped))...)
 		if err != nil {
-			noteError(r.log, err)
+			noteError(r, err)
 		}
 	}
 	return totals, firstErr
+}
+
+// load gives a rule that cannot run a loadErr, so that it fails alone.
+func (s *Schedule) load(ctx context.Context, documents *Documents, rule Rule, log *slog.Logger) *ruleRun {
+	log = log.With(slog.String("rule", rule.Name), slog.String("table", rule.Table))
+	if rule.account != "" {
+		log = log.With(slog.String("account", rule.account))
+	}
+	target, err := rule.open(s.clients)
+	if err == nil {
+		var notice string
+		if notice, err = documents.Prepare(ctx, target); notice != "" {
+			log.InfoContext(ctx, "container made", slog.String("notice", notice))
+		}
+	}
+	if err != nil {
+		return &ruleRun{target: Target{Rule: rule}, log: log, loadErr: err}
+	}
+	return loadRun(ctx, documents, target, log)
 }
 
 func (t *Totals) add(outcome Outcome) {

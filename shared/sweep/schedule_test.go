@@ -77,7 +77,7 @@ func TestTheNextPassWaitsUntilItIsDueOrTheRuleIsEdited(t *testing.T) {
 		expect(h.slow("logs"), 0, 0)
 		time.Sleep(time.Hour - 10*time.Second)
 		expect(h.slow("logs"), 1, 3)
-		expect(h.rule("logs", Fields{FieldTable: "logs", FieldOlderThan: "30d"}), 1, 2)
+		expect(h.rule("logs", Fields{FieldTable: "logs", FieldOlderThan: "45d"}), 1, 2)
 	})
 }
 
@@ -101,7 +101,7 @@ func TestADamagedCheckpointStartsAfresh(t *testing.T) {
 		for _, stored := range [][]byte{[]byte("{not JSON"), tooLate} {
 			h.fill("logs", "a", 2, young)
 			h.fill("logs", "b", 3, old)
-			h.stored["logs"] = stored
+			h.stored[h.checkpointName(rule)] = stored
 			totals, err := h.invoke(t.Context(), time.Minute, rule)
 			require.NoError(t, err)
 			assert.Equal(t, table.Counts{Scanned: 5, Kept: 2, Selected: 3, Deleted: 3}, totals.Counts)
@@ -113,7 +113,7 @@ func TestARefusedTokenIsDropped(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
 		h.fill("logs", "a", 3, old)
 		rule := h.slow("logs")
-		_, err := h.save(t.Context(), "logs", checkpoint{
+		_, err := h.save(h.checkpointName(rule), checkpoint{
 			RuleHash: rule.hash(h.tables.Endpoint()), Pass: Pass{Cutoff: rule.Cutoff(present)}, Remaining: []table.Span{{Token: table.Token{Partition: "2!!"}}},
 		}, "")
 		require.NoError(t, err)
@@ -248,12 +248,13 @@ func TestFailedRowsArePassedAndLoggedWithoutTheirKeys(t *testing.T) {
 			return tableserver.Fault{Status: 400, Code: "InvalidInput"}
 		})
 		totals, err := h.invoke(t.Context(), time.Minute, h.slow("logs"))
-		require.NoError(t, err)
+		require.True(t, fault.Is(err, RowsRefused), err)
+		assert.Equal(t, Incomplete, h.status(h.slow("logs"))[0].State)
 		assert.EqualValues(t, 30, totals.Failed)
 		assert.Zero(t, totals.Unfinished)
 		assert.Equal(t, maxLoggedFailures, bytes.Count(logged.Bytes(), []byte(`"code":"InvalidInput"`)))
 		assert.Contains(t, logged.String(), fault.Hash("secret/00000"))
-		assert.NotContains(t, logged.String()+string(h.stored["logs"]), "secret")
+		assert.NotContains(t, logged.String()+string(h.stored[h.saved["logs"]]), "secret")
 	})
 }
 
@@ -266,9 +267,9 @@ func TestStoredFormats(t *testing.T) {
 	}
 	rules, err := readYAML(t, cleanYAML)
 	require.NoError(t, err)
-	matchGolden(t, "testdata/manual-v1.json", manualRun{Version: formatVersion, LastRun: outcome})
+	matchGolden(t, "testdata/manual-v1.json", manualRun{Version: 1, LastRun: outcome})
 	matchGolden(t, "testdata/checkpoint-v1.json", checkpoint{
-		Version: formatVersion, RuleHash: rules[0].hash("https://example.table.core.windows.net"), LastRun: outcome,
+		Version: 1, RuleHash: rules[0].hash("https://example.table.core.windows.net"), LastRun: outcome,
 		Pass: Pass{StartedAt: present, Cutoff: outcome.Cutoff, NextAt: present.Add(day), Runs: 2, Selected: 1600, Deleted: 1590, Failed: 1},
 		Remaining: []table.Span{
 			{Partition: new(""), AfterRow: new("")},
@@ -288,7 +289,7 @@ func TestTheStoredFormatOfAPattern(t *testing.T) {
 		}
 	}
 	matchGolden(t, "testdata/checkpoint-pattern-v1.json", checkpoint{
-		Version: formatVersion, RuleHash: rules[0].hash("https://example.table.core.windows.net"), LastRun: *outcome(monthly, Stopped, 1),
+		Version: 1, RuleHash: rules[0].hash("https://example.table.core.windows.net"), LastRun: *outcome(monthly, Stopped, 1),
 		Pass:      Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 1, Selected: 10, Deleted: 10},
 		Remaining: []table.Span{{}},
 		Tables: []position{
@@ -297,6 +298,32 @@ func TestTheStoredFormatOfAPattern(t *testing.T) {
 			{Table: "Logs202512"},
 		},
 	})
+}
+
+func TestStoredFormatsOfThisRelease(t *testing.T) {
+	const endpoint = "https://example.table.core.windows.net"
+	rules, err := readYAML(t, `sweeps:
+  audit: {table: Audit, before: 2026-01-31, shortened_from: 1y}
+  logs: {tables: "Logs*", older_than: 90d, filter: "not (Held eq true) and Level ne 'Error'"}`)
+	require.NoError(t, err)
+	target := Target{Rule: rules[1], Endpoint: endpoint, hash: rules[1].hash(endpoint)}
+	assert.Equal(t, "logs/"+target.hash, target.checkpointName())
+	assert.Equal(t, "sweep/retentions/example.table.core.windows.net.json", retentionsName(endpoint))
+	outcome := Outcome{
+		Rule: "logs", Endpoint: endpoint, Table: "LogsA", Cutoff: present.Add(-90 * day), StartedAt: present, DurationMS: 1000, Ending: Complete,
+		Counts: table.Counts{Scanned: 5, Kept: 5, Undated: 5},
+	}.leftWith(&Problem{Cause: NoUsableTime, Detail: "no row has a time", Fix: "check age_property"})
+	matchGolden(t, "testdata/manual-v2.json", manualRun{Version: formatVersion, LastRun: outcome})
+	matchGolden(t, "testdata/checkpoint-v2.json", checkpoint{
+		Version: formatVersion, RuleHash: target.hash, LastRun: outcome, SawTime: true,
+		Pass:      Pass{StartedAt: present, Cutoff: outcome.Cutoff, NextAt: present.Add(day), Runs: 1},
+		Remaining: []table.Span{{}},
+		Tables:    []position{{Table: "LogsA", Outcome: &outcome}, {Table: "LogsB", SawTime: true, Remaining: []table.Span{{From: "m"}}}},
+		Search: search{
+			Seen: rules[1].filter.Exclusions()[:1], Table: "LogsB", Remaining: []table.Span{{From: "p"}}, Rows: 7000, NextAt: present.Add(time.Hour),
+		},
+	})
+	matchGolden(t, "testdata/retentions-v1.json", retentions{}.with(rules[0]).with(rules[1]))
 }
 
 func matchGolden[T any](t *testing.T, path string, document T) {

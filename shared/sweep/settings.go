@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"sexton/shared/config"
+	"sexton/shared/state"
 	"sexton/shared/storage"
 	"sexton/shared/table"
 )
@@ -34,9 +35,33 @@ func NeedsTableAccount(rules []Rule) bool {
 	return len(rules) > 0 && !slices.ContainsFunc(rules, func(rule Rule) bool { return rule.account != "" })
 }
 
-// RequireHostAccount tells r if there is no account to keep checkpoints in.
-func RequireHostAccount(r *config.Reader) {
-	if _, set := storage.ReadHostAccount(r); !set {
-		r.Reject(storage.HostAccountSetting, "is not set; scheduled sweeps keep their checkpoints there")
+// readPlace returns where the rules of a table account keep their documents.
+func readPlace(settings config.Settings, account string) (state.Place, error) {
+	r := settings.Reader()
+	if host := state.ReadPlace(r, state.Place{}); host.Setting != "" {
+		return host, r.Err()
 	}
+	blobs, setting, known := storage.ReadBlobServiceOf(r, settingsOf(table.Settings, account))
+	if r.Err() == nil && !known {
+		r.Reject(storage.HostAccountSetting, "is not set, and "+setting+" names no Blob endpoint; set it, since scheduled sweeps keep their checkpoints in Blob Storage")
+	}
+	return state.Place{Account: blobs, Setting: setting}, r.Err()
+}
+
+// CheckPlaces returns an error if AzureWebJobsStorage is wrong, or if no rule
+// has a place for its documents. Otherwise a rule without one fails only itself.
+func CheckPlaces(settings config.Settings, rules []Rule) error {
+	r := settings.Reader()
+	if _, set := storage.ReadHostAccount(r); set {
+		return r.Err()
+	}
+	var errs []error
+	for _, rule := range rules {
+		_, err := readPlace(settings, rule.account)
+		if err == nil {
+			return nil
+		}
+		errs = append(errs, err)
+	}
+	return config.Join(errs...)
 }

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"sexton/shared/fault"
+	"sexton/shared/sweep/internal/archive"
 	"sexton/shared/table"
 )
 
@@ -22,16 +24,18 @@ type tableRun struct {
 	// first says that the table has all of the run's time.
 	first   bool
 	started time.Time
-	// sawTime says that a row had a time that can be real. Only Judge writes it.
-	sawTime bool
-	// warning says why a table that should be dropped was not.
-	warning string
+	// notDropped says why a table that should be dropped was not.
+	notDropped *Problem
 
 	// deletion is the sweep by row, and scan the latest reading of a table that may be dropped.
 	deletion, scan atomic.Pointer[table.Deletion]
 	archived       atomic.Int64
 	rowError       atomic.Pointer[fault.Error]
-	byRow          atomic.Bool
+	// sawTime says that a row had a time that can be real.
+	byRow, sawTime atomic.Bool
+
+	mu     sync.Mutex
+	copies archive.Window
 }
 
 func (t *tableRun) table() *table.Table { return t.run.target.client.Table(t.from.Table) }
@@ -46,6 +50,17 @@ func (t *tableRun) startSpans() []table.Span {
 
 func (t *tableRun) do(ctx context.Context) Outcome {
 	target, allOld := t.run.target, false
+	// No table is touched before it is known not to be a hub's.
+	switch isHub, err := target.isHubTable(ctx, t.from.Table); {
+	case err != nil:
+		return t.end(ctx, err)
+	case isHub && target.Rule.HasPattern():
+		outcome := t.end(ctx, nil)
+		outcome.Warning = leftOutWarning(t.from.Table)
+		return outcome
+	case isHub:
+		return t.progress().failedWith(hubProblem(t.from.Table))
+	}
 	if target.MayDrop(t.from.Table) && !t.from.ByRow {
 		found, err := t.drop(ctx)
 		if err != nil {
@@ -60,14 +75,13 @@ func (t *tableRun) do(ctx context.Context) Outcome {
 	}
 	// A dry run reads a table that it would drop once more, to list its rows.
 	outcome := t.end(ctx, t.sweepRows(ctx))
-	if outcome.Warning = t.warning; outcome.Ending != Complete || t.warning != "" {
-		return outcome
+	if outcome.Ending != Complete || t.notDropped != nil {
+		return outcome.leftWith(t.notDropped)
 	}
 	if allOld {
 		outcome.Dropped = 1
 	}
-	outcome.Warning = t.findMismatch(ctx, outcome)
-	return outcome
+	return outcome.leftWith(t.findMismatch(ctx, outcome))
 }
 
 func (t *tableRun) plan() table.Plan {
@@ -81,7 +95,9 @@ func (t *tableRun) sweepRows(ctx context.Context) error {
 	plan.Spans, plan.MaxDeletes, plan.DryRun = t.startSpans(), t.quota, rule.DryRun
 	plan.RowsOf = func(partition string) []table.Range { return rule.rowsOf(partition, cutoff) }
 	plan.Judge = func(row table.Row) table.Verdict {
-		t.sawTime = t.sawTime || isPlausible(rule.timeOf(row))
+		if !t.sawTime.Load() && isPlausible(rule.timeOf(row)) {
+			t.sawTime.Store(true)
+		}
 		return rule.judge(row, cutoff)
 	}
 	plan.OnSelect = func(row table.Row) { t.run.noteSelected(t.from.Table, row) }
@@ -101,23 +117,29 @@ func (t *tableRun) archive(ctx context.Context, rows []table.Row, readAt time.Ti
 	err := t.run.target.copies.Write(ctx, t.from.Table, rows, readAt)
 	if err == nil {
 		t.archived.Add(int64(len(rows)))
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.copies = t.copies.Union(archive.Window{Since: readAt, Until: readAt})
 	}
 	return err
 }
 
 // findMismatch looks at the table if no run of this pass has seen a time in it.
-func (t *tableRun) findMismatch(ctx context.Context, outcome Outcome) string {
+func (t *tableRun) findMismatch(ctx context.Context, outcome Outcome) *Problem {
 	rule := t.run.target.Rule
-	if t.sawTime || rule.ageProperty == timestamp || outcome.Scanned == 0 && !rule.ageKey.isSet() || t.from.Outcome != nil && t.from.Outcome.Selected > 0 {
-		return ""
+	if t.sawTime.Load() || t.from.SawTime || rule.ageProperty == timestamp || t.from.Outcome != nil && t.from.Outcome.Selected > 0 {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
 	rows, _ := rule.sample(ctx, t.table()) // the sweep is done, and fewer rows say less
-	if problem, fix := rule.mismatch(t.from.Table, rows); problem != "" {
-		return problem + "; " + fix
+	if len(rows) == 0 && outcome.Undated > 0 {
+		return &Problem{
+			Cause: NoUsableTime, Detail: "no row of " + t.from.Table + " that was read has a usable time in its " + rule.describeAge(),
+			Fix: "`sexton doctor` names a format that would fit",
+		}
 	}
-	return ""
+	return rule.mismatch(t.from.Table, rows)
 }
 
 // end returns the outcome of work that has returned err.
@@ -158,8 +180,11 @@ func (t *tableRun) stalled(outcome Outcome) bool {
 
 // progress may be called at any time.
 func (t *tableRun) progress() Outcome {
-	outcome := t.run.target.Rule.newOutcome(t.from.Table, t.run.target.Cutoff, t.started)
+	outcome := t.run.target.newOutcome(t.from.Table, t.run.target.Cutoff, t.started)
 	outcome.Archived, outcome.RowError = t.archived.Load(), t.rowError.Load()
+	t.mu.Lock()
+	outcome.copies = t.copies
+	t.mu.Unlock()
 	if deletion := t.deletion.Load(); deletion != nil {
 		outcome.Counts = deletion.Counts()
 	} else if scan := t.scan.Load(); scan != nil {
@@ -171,6 +196,7 @@ func (t *tableRun) progress() Outcome {
 // position returns where the next run goes on after this outcome. It may be called at any time.
 func (t *tableRun) position(outcome Outcome) position {
 	next := position{Table: t.from.Table, Remaining: t.from.Remaining, ByRow: t.from.ByRow || t.byRow.Load(), Outcome: &outcome}
+	next.SawTime = t.from.SawTime || t.sawTime.Load()
 	if deletion := t.deletion.Load(); deletion != nil {
 		next.Remaining = deletion.Remaining()
 	}

@@ -214,29 +214,16 @@ func TestARuleThatCanNeverMatchNamesAFormatThatFits(t *testing.T) {
 			outcome := h.byHand(fields)
 			assert.Zero(t, outcome.Selected)
 			assert.NotContains(t, outcome.Warning, "secret")
-			finding := h.rule("logs", fields).diagnose(t.Context(), h.clients())[0]
+			finding := h.rule("logs", fields).diagnose(t.Context(), h.documents())[0]
 			if c.fix == "" {
 				assert.Empty(t, outcome.Warning+finding.Mend)
 				return
 			}
 			assert.Contains(t, outcome.Warning, c.fix)
+			assert.Equal(t, NoUsableTime, outcome.Problem.Cause)
 			assert.Equal(t, outcome.Warning, finding.Detail+"; "+finding.Mend)
 		})
 	}
-}
-
-func TestOnlyTheTablesOfDurableFunctionsGetTheirWarning(t *testing.T) {
-	withHarness(t, func(t *testing.T, h *harness) {
-		for _, name := range []string{"HubHistory", "hubinstances", "OrderHistory", "Runs"} {
-			h.fill(name, "p", 1, old)
-		}
-		h.Put("LoneHistory", tableserver.Entity{Properties: map[string]tableserver.Value{"ExecutionId": tableserver.String("9f")}})
-		for name, warnings := range map[string]int{"HubHistory": 1, "HubInstances": 1, "LoneHistory": 1, "OrderHistory": 0, "Runs": 0} {
-			target, err := h.rule("", Fields{FieldTable: name, FieldOlderThan: "90d"}).Resolve(t.Context(), h.clients())
-			require.NoError(t, err)
-			assert.Len(t, target.Warnings(t.Context()), warnings, name)
-		}
-	})
 }
 
 func TestARunWithOneClientRefusesARuleThatNeedsMore(t *testing.T) {

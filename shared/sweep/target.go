@@ -28,16 +28,11 @@ const (
 
 const (
 	maxTables = 10_000
-	// maxDurableChecks limits the tables of a pattern that each run looks into for its warning.
-	maxDurableChecks = 20
 	// clockTolerance is the difference between the clocks that is not worth a word.
 	clockTolerance = time.Minute
 )
 
-var (
-	lettersAndDigits = regexp.MustCompile(`^[A-Za-z0-9]*$`)
-	durableName      = regexp.MustCompile(`(?i)^(.*)(history|instances)$`)
-)
+var lettersAndDigits = regexp.MustCompile(`^[A-Za-z0-9]*$`)
 
 // parsePattern returns the template for table names in upper case.
 func parsePattern(text string) (template.Template, error) {
@@ -71,6 +66,9 @@ type Target struct {
 	hash string
 	// clockBehind is how far storage's clock is behind this machine's.
 	clockBehind time.Duration
+	// leftOut is the tables of a task hub that the pattern matches.
+	leftOut []string
+	search  search
 }
 
 // open returns the rule's target with its clients, but without tables or cutoff. It sends no request.
@@ -79,18 +77,26 @@ func (rule Rule) open(clients *Clients) (Target, error) {
 		return Target{}, err
 	}
 	// Both are open now.
-	client, _ := clients.Tables(rule.account)
-	t := Target{Rule: rule, Endpoint: client.Endpoint(), client: client, hash: rule.hash(client.Endpoint())}
+	t, _ := rule.openTables(clients)
 	if rule.archive != "" {
 		account, _ := clients.archives.get(rule.archiveAccount)
 		t.Archive = account.Endpoint() + "/" + rule.archive
-		t.copies = archive.Archive{Blobs: account.Container(rule.archive), Account: archive.FolderOf(t.Endpoint)}
+		t.copies = archive.Archive{Blobs: account.Container(rule.archive), Account: archive.FolderOf(t.Endpoint), Rule: rule.Name}
 	}
 	return t, nil
 }
 
-// Resolve finds the rule's tables and reads storage's clock. It fails if a named
-// table does not exist, but not if a pattern matches none.
+// openTables is [Rule.open] without the archive.
+func (rule Rule) openTables(clients *Clients) (Target, error) {
+	client, err := clients.Tables(rule.account)
+	if err != nil {
+		return Target{}, err
+	}
+	return Target{Rule: rule, Endpoint: client.Endpoint(), client: client, hash: rule.hash(client.Endpoint())}, nil
+}
+
+// Resolve finds the rule's tables and reads storage's clock. It returns a [Problem]
+// if the rule has no table that may be swept, or its archive is not known to be private.
 func (rule Rule) Resolve(ctx context.Context, clients *Clients) (Target, error) {
 	t, err := rule.open(clients)
 	if err != nil {
@@ -117,20 +123,66 @@ func (rule Rule) Resolve(ctx context.Context, clients *Clients) (Target, error) 
 		now = clock
 	}
 	t.Cutoff = rule.Cutoff(now)
-	if len(t.Tables) == 0 || rule.filter == (table.Filter{}) {
-		return t, nil
+	if rule.HasPattern() {
+		err = t.checkPattern(ctx)
+	} else {
+		err = t.checkNamedTable(ctx)
 	}
-	first := t.client.Table(t.Tables[0])
-	if !rule.HasPattern() {
-		return t, rule.checkFilter(ctx, first)
+	if err != nil || rule.archive == "" {
+		return t, err
+	}
+	return t, t.checkArchiveIsPrivate(ctx)
+}
+
+func (t Target) checkNamedTable(ctx context.Context) error {
+	switch isHub, err := t.isHubTable(ctx, t.Rule.Table); {
+	case err != nil:
+		return err
+	case isHub:
+		return hubProblem(t.Rule.Table)
+	case t.Rule.filter == table.Filter{}:
+		return nil
+	default:
+		return t.Rule.Check(ctx, t.client)
+	}
+}
+
+func (t *Target) checkPattern(ctx context.Context) error {
+	t.leaveOutHubTables(ctx)
+	switch {
+	case len(t.Tables) == 0 && len(t.leftOut) > 0:
+		return hubProblem(t.leftOut...)
+	case len(t.Tables) == 0 && !t.Rule.drop: // a rule that drops can have taken them all
+		return t.noMatch()
+	case len(t.Tables) == 0, t.Rule.filter == table.Filter{}:
+		return nil
 	}
 	// One table that fails for a reason of its own must not stop a pattern's others.
 	ctx, cancel := withCheckTime(ctx)
 	defer cancel()
-	if err := rule.checkFilter(ctx, first); fault.Is(err, BadFilter) {
-		return t, err
+	if err := t.Rule.checkFilter(ctx, t.client.Table(t.Tables[0])); fault.Is(err, BadFilter) {
+		return err
 	}
-	return t, nil
+	return nil
+}
+
+func (t Target) checkArchiveIsPrivate(ctx context.Context) error {
+	switch public, err := t.copies.IsPublic(ctx); {
+	case fault.Is(err, fault.Denied):
+		return &Problem{
+			Cause:  UnknownArchiveAccess,
+			Detail: fmt.Sprintf("Sexton may not read whether the archive %s allows anonymous reads (%v)", t.Archive, err),
+			Fix:    t.Rule.Explain("", err).Mend + "; a SAS must be the account's, with the right to read containers",
+		}
+	case public:
+		return &Problem{
+			Cause:  PublicArchive,
+			Detail: "the archive " + t.Archive + " allows anonymous reads, so anyone could read the swept rows",
+			Fix:    "set its access level to private, or name another container",
+		}
+	default:
+		return err
+	}
 }
 
 // withCheckTime limits a check before the sweep, so that a table that hangs leaves most of the time to the sweep.
@@ -185,41 +237,29 @@ func (rule Rule) checkFilter(ctx context.Context, in *table.Table) error {
 	return &failure
 }
 
-// Warnings returns a sentence for each thing to know before the sweep. It only reads.
-func (t Target) Warnings(ctx context.Context) []string {
+// Warnings returns a sentence for each thing to know before the sweep.
+func (t Target) Warnings() []string {
 	var warnings []string
 	if t.clockBehind > clockTolerance && !t.Rule.olderThan.IsZero() {
 		warnings = append(warnings, fmt.Sprintf("storage's clock is %s behind this machine's, so the cutoff goes by storage's; correct this machine's clock", t.clockBehind.Round(time.Minute)))
 	}
-	if len(t.Tables) == 0 {
-		warnings = append(warnings, t.noMatch())
-	}
-	suspects := slices.DeleteFunc(slices.Clone(t.Tables), func(name string) bool { return !durableName.MatchString(name) })
-	suspects = suspects[:min(len(suspects), maxDurableChecks)]
-	ctx, cancel := withCheckTime(ctx)
-	defer cancel()
-	durable, err := mapParallel(ctx, suspects, func(ctx context.Context, name string) (bool, error) { return t.isDurable(ctx, name), nil })
-	for i, name := range suspects {
-		if err != nil || durable[i] {
-			warnings = append(warnings, name+" looks like a table of Durable Functions. Sweeping it deletes the events and the state of "+
-				"instances that are still running; use the purge API of Durable Functions instead")
-		}
+	if warning := t.tablesWarning(); warning != "" {
+		warnings = append(warnings, warning)
 	}
 	return warnings
 }
 
-func (t Target) noMatch() string {
-	return fmt.Sprintf("no table matches %q; check the pattern and the account", t.Rule.Table)
+func (t Target) tablesWarning() string {
+	switch {
+	case len(t.leftOut) > 0:
+		return leftOutWarning(t.leftOut...)
+	case len(t.Tables) == 0:
+		return t.noMatch().Error()
+	default:
+		return ""
+	}
 }
 
-// isDurable reports whether a table is a task hub's History or Instances. An application's own
-// OrderHistory is not: it has neither the other table beside it nor their ExecutionId.
-func (t Target) isDurable(ctx context.Context, name string) bool {
-	parts := durableName.FindStringSubmatch(name)
-	other := parts[1] + map[string]string{"history": "Instances", "instances": "History"}[strings.ToLower(parts[2])]
-	if _, err := t.client.Table(other).Clock(ctx); err == nil {
-		return true
-	}
-	rows, err := sampleRows(ctx, t.client.Table(name), table.Plan{Spans: []table.Span{{}}, TimeProperty: "ExecutionId"})
-	return err != nil || slices.ContainsFunc(rows, func(row table.Row) bool { return row.Value != "" })
+func (t Target) noMatch() *Problem {
+	return &Problem{Cause: NoTable, Detail: fmt.Sprintf("no table matches %q in %s", t.Rule.Table, t.Endpoint), Fix: "check the pattern and the account"}
 }

@@ -4,7 +4,6 @@ package sweepcmd
 import (
 	"context"
 	"log/slog"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -31,19 +30,13 @@ func (Job) Configured(settings config.Settings) bool { return setup.Configured(s
 func (Job) Commands(a *cli.App) []*cobra.Command { return []*cobra.Command{newCommand(a)} }
 
 // Open implements [job.Job].
-func (Job) Open(settings config.Settings, log *slog.Logger) job.Session {
-	s := open(settings)
-	s.log = log
-	return s
-}
+func (Job) Open(settings config.Settings, _ *slog.Logger) job.Session { return open(settings) }
 
 type session struct {
 	*setup.Session
 	config *setup.Config
 	// settingsErr is what keeps the scheduled job from running.
 	settingsErr error
-	// log is set for the scheduled job only.
-	log *slog.Logger
 }
 
 func open(settings config.Settings) session {
@@ -55,17 +48,7 @@ func (s session) Functions() ([]invocation.Function, error) {
 	if s.settingsErr != nil {
 		return nil, s.settingsErr
 	}
-	s.logWarnings()
 	return []invocation.Function{sweeper.Function(s.Session)}, nil
-}
-
-func (s session) logWarnings() {
-	for _, rule := range s.config.Rules.Value {
-		for _, warning := range rule.Warnings() {
-			problem, fix, _ := strings.Cut(warning, "; ")
-			s.log.Warn("check the settings", slog.String("rule", rule.Name), slog.String("problem", problem), slog.String("fix", fix))
-		}
-	}
 }
 
 func (s session) Status(ctx context.Context) (job.Report, error) {

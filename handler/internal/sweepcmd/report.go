@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,11 +21,16 @@ type runReport struct {
 	// Tables is set for a rule with a pattern.
 	Tables []sweep.Outcome  `json:"tables,omitempty"`
 	Sample []sweep.Selected `json:"sample,omitempty"`
-	Run    result.Run       `json:"run"`
+	// Undo is the command that puts the archived rows back.
+	Undo string     `json:"undo,omitempty"`
+	Run  result.Run `json:"run"`
 
 	rule sweep.Rule
 	// startErr is what kept the rule from starting. It can say more than its fault.
 	startErr error
+	// refused says that it was a refusal, and no failure.
+	refused    bool
+	onTerminal bool
 }
 
 // allReport is what `sexton sweep --all` prints.
@@ -47,11 +53,14 @@ func (a allReport) WriteText(w io.Writer) {
 func (a allReport) err() error {
 	var problems []string
 	exit := cli.Incomplete
+	if slices.ContainsFunc(a.Rules, func(r runReport) bool { return r.refused }) {
+		exit = cli.Refuse
+	}
 	for _, report := range a.Rules {
 		if err := report.err(); err != nil {
 			problems = append(problems, "rule "+report.Rule+": "+err.Error())
 		}
-		if report.Error != nil {
+		if report.Error != nil && !report.refused {
 			exit = cli.Fail
 		}
 	}
@@ -133,7 +142,9 @@ func (r runReport) WriteText(w io.Writer) {
 		count("Would delete", r.Selected)
 		ifAny("Would drop", int64(r.Dropped), "whole tables, whose rows are counted above")
 	} else {
-		ifAny("Archived", r.Archived, "`sexton sweep restore` puts them back")
+		if r.Archived > 0 {
+			count("Archived", r.Archived)
+		}
 		count("Deleted", r.Deleted)
 		ifAny("Dropped", int64(r.Dropped), "whole tables, whose rows are counted above")
 		ifAny("Changed", r.Changed, "rewritten after they were read, and left")
@@ -141,13 +152,23 @@ func (r runReport) WriteText(w io.Writer) {
 		count("Failed", r.Failed)
 	}
 	fmt.Fprintf(w, "Ended\t%s, after %s\n", endingText(r.Outcome), time.Duration(r.DurationMS)*time.Millisecond)
+	if undo := r.Undo; undo != "" {
+		if r.onTerminal { // where a long line is wrapped, and could not be pasted
+			undo = strings.ReplaceAll(undo, " --", " \\\n --")
+		}
+		fmt.Fprintf(w, "\nTo undo it:\n%s\n", undo)
+	}
 }
 
 // err gives the command its exit code.
 func (r runReport) err() error {
 	switch {
+	case r.refused:
+		return cli.Refuse(explain(r.rule, r.startErr))
 	case r.Error != nil:
 		return cli.Fail(explain(r.rule, cmp.Or(r.startErr, error(r.Error))))
+	case r.Problem != nil:
+		return cli.Incomplete(r.Problem.Error())
 	case r.Failed > 0:
 		return cli.Incomplete(fmt.Sprintf("the service refused to delete %s of the rows; the first cause: %v", humanize.Comma(r.Failed), r.RowError))
 	case r.Ending == sweep.MaxDeletes && !r.DryRun:
@@ -171,6 +192,11 @@ func endingText(o sweep.Outcome) string {
 		sweep.Stopped:    "stopped early",
 		sweep.Failed:     fmt.Sprint("failed with ", o.Error),
 	}[o.Ending]
+	if o.Problem.IsRefusal() {
+		text = "refused"
+	} else if o.Ending == sweep.Complete && (o.Problem != nil || o.Failed > 0) {
+		text = "incomplete"
+	}
 	if o.DryRun {
 		text += " (dry run)"
 	}

@@ -26,7 +26,8 @@ whose keys are taken is left as it is, so the command is safe to interrupt and
 to run again. A table that was dropped is made again.
 
 First correct the rule that deleted the rows, or its next pass can delete them
-again. The command exits with 3 if a row failed or a blob was unreadable.`
+again. The command exits with 3 if a row failed, a blob was unreadable, no row
+was found, or the archive holds a table that the rule no longer names.`
 
 const restoreExamples = `  sexton sweep restore --rule logs --dry-run
   sexton sweep restore --rule logs --since 2026-01-31
@@ -62,7 +63,8 @@ func newRestoreCommand(a *cli.App) *cobra.Command {
 	locates(sweep.FieldAccount, accountUsage)
 	locates(sweep.FieldArchive, "the archive's `CONTAINER` in BLOB_STORAGE_*")
 	locates(sweep.FieldArchiveAccount, archiveAccountUsage)
-	add(sweep.FieldSince, "only rows that were archived at this `DATE` (00:00 UTC) or RFC 3339 time, or later")
+	add(sweep.FieldSince, "only rows archived from this `DATE` (00:00 UTC) or RFC 3339 time on, by storage's clock")
+	add(sweep.FieldUntil, "only rows archived up to this `DATE` or time")
 	add(sweep.FieldPrefix, "only partitions whose key starts with this `TEXT`")
 	add(sweep.FieldInto, "put the rows into the table of this `NAME`")
 	add(sweep.FieldFrom, "take the rows of another table account, from this `FOLDER` of the archive")
@@ -90,8 +92,12 @@ func (c *restoreCommand) run(ctx context.Context) error {
 	if err != nil {
 		return cli.Fail(explain(request.Rule, err))
 	}
-	report := restoreReport{Tables: restore.Tables(), DryRun: c.dryRun}
+	report := restoreReport{Tables: restore.Tables(), LeftOut: restore.LeftOut, DryRun: c.dryRun}
 	c.Say(fmt.Sprintf("Archive:  %s\nAccount:  %s\nTables:   %s\nRestores: %s", restore.Archive, restore.Endpoint, strings.Join(report.Tables, ", "), request.Describe()))
+	if len(report.LeftOut) > 0 {
+		report.leftOutText = restore.DescribeLeftOut()
+		c.Say("Left out: " + strings.Join(report.LeftOut, ", "))
+	}
 	if !c.dryRun && !c.yes && !c.Confirm(ctx, "Put them back?") {
 		return cli.Refuse("not confirmed; nothing was restored")
 	}
@@ -103,7 +109,7 @@ func (c *restoreCommand) run(ctx context.Context) error {
 	err = restore.Do(ctx)
 	stop()
 	report.RestoreCounts = restore.Counts()
-	report.Run = started.End(ctx, err, report.FirstFailure != nil)
+	report.Run = started.End(ctx, err, len(report.left()) > 0)
 	if err := c.Print(report); err != nil {
 		return err
 	}
@@ -118,7 +124,7 @@ func (c *restoreCommand) readRequest(session session) (sweep.RestoreRequest, err
 		rule = sweep.FindRule(r, name)
 	}
 	request := sweep.ReadRestore(r, rule, c.fields)
-	request.DryRun = c.dryRun
+	request.DryRun, request.Rules = c.dryRun, session.config.Rules.Value
 	if err := config.Join(r.Err(), session.Clients().CheckSettings(request.Rule)); err != nil {
 		return request, err
 	}
@@ -131,9 +137,13 @@ func (c *restoreCommand) readRequest(session session) (sweep.RestoreRequest, err
 // restoreReport is what `sexton sweep restore` prints.
 type restoreReport struct {
 	Tables []string `json:"tables"`
-	DryRun bool     `json:"dry_run"`
+	// LeftOut is [sweep.Restore.LeftOut].
+	LeftOut []string `json:"left_out,omitempty"`
+	DryRun  bool     `json:"dry_run"`
 	sweep.RestoreCounts
 	Run result.Run `json:"run"`
+
+	leftOutText string
 }
 
 func (r restoreReport) WriteText(w io.Writer) {
@@ -153,23 +163,34 @@ func (r restoreReport) WriteText(w io.Writer) {
 
 // err gives the command its exit code.
 func (r restoreReport) err(rule sweep.Rule) error {
-	switch {
-	case r.Run.Error != nil:
+	if r.Run.Error != nil {
 		return cli.Fail(explain(rule, r.Run.Error))
-	case r.FirstFailure != nil:
-		text := fmt.Sprintf("not every row is back: rows refused %s, blobs unreadable %s; the first cause: %v",
-			humanize.Comma(r.Failed), humanize.Comma(r.UnreadableBlobs), r.FirstFailure)
-		if r.StoppedTables > 0 {
-			text += fmt.Sprintf("\ntables stopped at a blob in the offline tier or of a later release: %s; their older blobs were not read. "+
-				"Move the blobs to an online tier, or use that release, and restore again", humanize.Comma(r.StoppedTables))
-		}
-		if r.UnreadableBlobs > r.StoppedTables && r.DryRun {
-			text += "\nfor the rows of a damaged blob, older copies may be restored"
-		} else if r.UnreadableBlobs > r.StoppedTables {
-			text += "\nfor the rows of a damaged blob, older copies may have been restored"
-		}
-		return cli.Incomplete(text)
-	default:
-		return nil
 	}
+	if left := r.left(); len(left) > 0 {
+		return cli.Incomplete(strings.Join(left, "\n"))
+	}
+	return nil
+}
+
+// left returns a line for each reason why rows that were wanted may still be gone.
+func (r restoreReport) left() (lines []string) {
+	if r.FirstFailure != nil {
+		lines = append(lines, fmt.Sprintf("not every row is back: rows refused %s, blobs unreadable %s; the first cause: %v",
+			humanize.Comma(r.Failed), humanize.Comma(r.UnreadableBlobs), r.FirstFailure))
+	} else if r.Rows == 0 {
+		lines = append(lines, "no archived row was found; check --partition-prefix, whose case counts")
+	}
+	if r.StoppedTables > 0 {
+		lines = append(lines, fmt.Sprintf("tables stopped at a blob in the offline tier or of a later release: %s; their older blobs were not read. "+
+			"Move the blobs to an online tier, or use that release, and restore again", humanize.Comma(r.StoppedTables)))
+	}
+	if r.UnreadableBlobs > r.StoppedTables && r.DryRun {
+		lines = append(lines, "for the rows of a damaged blob, older copies may be restored")
+	} else if r.UnreadableBlobs > r.StoppedTables {
+		lines = append(lines, "for the rows of a damaged blob, older copies may have been restored")
+	}
+	if len(r.LeftOut) > 0 {
+		lines = append(lines, r.leftOutText)
+	}
+	return lines
 }

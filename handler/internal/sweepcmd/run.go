@@ -2,7 +2,9 @@ package sweepcmd
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +25,8 @@ import (
 type planned struct {
 	sweep.Target
 	err error
+	// documents is nil if the run keeps none.
+	documents *sweep.Documents
 }
 
 func (c *command) run(ctx context.Context) error {
@@ -33,8 +37,9 @@ func (c *command) run(ctx context.Context) error {
 		return err
 	}
 	var plans []planned
+	documents := sweep.NewDocuments(session.Clients(), session.config.Rules.Value)
 	for _, rule := range rules {
-		plan := c.plan(ctx, session, rule)
+		plan := c.plan(ctx, session, documents, rule)
 		if err := c.refusal(plan); err != nil || ctx.Err() != nil {
 			return err
 		}
@@ -50,10 +55,12 @@ func (c *command) run(ctx context.Context) error {
 			break
 		}
 	}
-	if listing.Flush() != nil {
-		return cli.Fail("the list of rows could not be written in full")
+	listErr := listing.Flush()
+	// The totals are printed even if the list was cut short.
+	if err := c.report(ctx, all); listErr == nil {
+		return err
 	}
-	return c.report(ctx, all)
+	return cli.Fail(fmt.Sprintf("the list of rows could not be written in full: %v", listErr))
 }
 
 // readRules returns the rules as they are written, without the command line's limits.
@@ -76,12 +83,15 @@ func (c *command) readRules(session session) ([]sweep.Rule, error) {
 	deletes := slices.ContainsFunc(rules, func(rule sweep.Rule) bool { return !rule.DryRun }) && !c.dryRun
 	for _, rule := range rules {
 		rule.WithFlags(r, c.fields)
+		if rule.DryRun && c.notDry {
+			r.Reject("--dry-run=false", "cannot make the rule "+rule.Name+" delete; remove its dry_run, or the flag")
+		}
 	}
 	err := r.Err()
-	if c.all {
-		_, storeErr := session.Store()
-		err = config.Join(err, storeErr)
-	} else {
+	if session.Clients().HasHostStorage() && (c.all || named && deletes) {
+		err = config.Join(err, sweep.CheckPlaces(c.Settings, rules))
+	}
+	if !c.all {
 		err = config.Join(err, session.Clients().CheckSettings(rules[0]))
 	}
 	switch {
@@ -96,29 +106,36 @@ func (c *command) readRules(session session) ([]sweep.Rule, error) {
 }
 
 // plan finds a rule's tables and cutoff, and shows them.
-func (c *command) plan(ctx context.Context, session session, rule sweep.Rule) planned {
-	stop := progress.Show(c.Stderr, func(time.Duration) string { return "waiting for the account of " + rule.Table })
+func (c *command) plan(ctx context.Context, session session, documents *sweep.Documents, rule sweep.Rule) planned {
+	stop := progress.Show(c.Stderr, func(time.Duration) string { return "checking " + rule.Table })
 	target, err := rule.Resolve(ctx, session.Clients())
-	warnings := rule.Warnings()
-	if err == nil {
-		warnings = append(warnings, target.Warnings(ctx)...)
-	}
-	stop()
 	target.Rule = rule.WithFlags(c.Settings.Reader(), c.fields) // readRules has checked them
 	target.Rule.DryRun = rule.DryRun || c.dryRun
 	plan := planned{Target: target, err: err}
-	if c.refusal(plan) != nil {
+	// A sweep from flags makes no container in the table's account.
+	if session.Clients().HasHostStorage() || rule.Name != "" && session.Clients().CheckStore(rule) == nil {
+		plan.documents = documents
+	}
+	var warnings []string
+	if plan.err == nil && plan.documents != nil && rule.Name != "" {
+		warnings = plan.recall(ctx, session)
+	}
+	if plan.err == nil {
+		plan.err = plan.FindExclusions(ctx)
+	}
+	stop()
+	if c.refusal(plan) != nil || ctx.Err() != nil {
 		return plan
 	}
 	if c.all {
 		c.Say("Rule:    " + rule.Name)
 		defer c.Say("")
 	}
-	if err != nil {
-		c.Warn("it cannot run: " + explain(rule, err))
+	if plan.err != nil {
+		c.Warn("it cannot run: " + explain(rule, plan.err))
 		return plan
 	}
-	for _, warning := range warnings {
+	for _, warning := range append(warnings, target.Warnings()...) {
 		c.Warn(warning)
 	}
 	c.Say("Account: " + target.Endpoint + "\nSelects: " + target.Rule.Describe(target.Cutoff))
@@ -129,6 +146,30 @@ func (c *command) plan(ctx context.Context, session session, rule sweep.Rule) pl
 		c.Say(tablesText(target))
 	}
 	return plan
+}
+
+// recall holds the rule against what is stored of it, and returns warnings.
+func (p *planned) recall(ctx context.Context, session session) []string {
+	err := p.documents.Recall(ctx, &p.Target)
+	switch {
+	case err == nil:
+		return nil
+	case p.Rule.DryRun && isProblem(err):
+		return []string{"a real run would be refused: " + err.Error()}
+	case p.Rule.DryRun, hasOnlyTableRights(session, err):
+		p.documents = nil
+		return []string{fmt.Sprintf("the rule's documents cannot be read (%v), so its retention is not held against an earlier one", err)}
+	default:
+		p.err = err
+		return nil
+	}
+}
+
+// hasOnlyTableRights reports whether err says that the Blob service of the table's account is
+// closed to this user. A sweep by hand needs it only if AzureWebJobsStorage names it.
+func hasOnlyTableRights(session session, err error) bool {
+	closed := []fault.Cause{fault.Denied, fault.Settings, fault.Network, fault.Timeout}
+	return !session.Clients().HasHostStorage() && slices.Contains(closed, fault.Of(err).Cause)
 }
 
 func tablesText(target sweep.Target) string {
@@ -145,19 +186,20 @@ func tablesText(target sweep.Target) string {
 // refusal returns what ends the command before any work. With --all, a rule fails only itself.
 func (c *command) refusal(plan planned) error {
 	switch {
-	case c.all:
-		return nil
-	case plan.err == nil && len(plan.Tables) == 0 && !plan.Rule.Drops():
-		return cli.Refuse(fmt.Sprintf("no table matches %q in %s", plan.Rule.Table, plan.Endpoint))
-	case plan.err == nil:
+	case c.all, plan.err == nil:
 		return nil
 	case fault.Is(plan.err, table.Missing):
 		return cli.Refuse(fmt.Sprintf("the table %s does not exist in %s", plan.Rule.Table, plan.Endpoint))
-	case slices.Contains([]fault.Cause{sweep.BadFilter, sweep.FutureCutoff, sweep.TooManyTables}, fault.Of(plan.err).Cause):
+	case isProblem(plan.err), slices.Contains([]fault.Cause{sweep.BadFilter, sweep.FutureCutoff, sweep.TooManyTables}, fault.Of(plan.err).Cause):
 		return cli.Refuse(explain(plan.Rule, plan.err))
 	default:
 		return cli.Fail(explain(plan.Rule, plan.err))
 	}
+}
+
+func isProblem(err error) bool {
+	_, is := errors.AsType[*sweep.Problem](err)
+	return is
 }
 
 // questionFor returns nothing if no plan deletes.
@@ -193,26 +235,27 @@ func (c *command) sweep(ctx context.Context, session session, plan planned, list
 			_ = encoder.Encode(line) // Flush returns the error
 		}
 	}
-	run, err := c.prepare(ctx, session, plan, onSelect)
+	run, err := c.prepare(ctx, session, &plan, onSelect)
 	if err != nil {
 		outcome := rule.NotStarted(err)
-		return runReport{Outcome: outcome, Run: setup.RunOf(ctx, outcome), rule: rule, startErr: err}
+		refused := isProblem(err) || plan.err == nil && fault.Is(err, fault.Settings)
+		return runReport{Outcome: outcome, Run: setup.RunOf(ctx, outcome), rule: rule, startErr: err, refused: refused}
 	}
 	stop := func() {}
 	// A line that is redrawn would cut into the listing.
 	if !c.list || !progress.IsTerminal(c.Stdout) {
 		stop = progress.Show(c.Stderr, func(elapsed time.Duration) string { return progressText(run.Progress(), elapsed) })
 	}
-	report := runReport{Outcome: run.Do(ctx), rule: rule}
+	report := runReport{Outcome: run.Do(ctx), rule: rule, onTerminal: progress.IsTerminal(c.Stdout)}
 	stop()
-	report.Run = setup.RunOf(ctx, report.Outcome)
+	report.Run, report.Undo = setup.RunOf(ctx, report.Outcome), sweep.RestoreCommand(rule.Undo(report.Outcome))
 	if rule.HasPattern() {
 		report.Tables = run.Tables()
 	}
 	if !c.list {
 		report.Sample = run.Sample()
 	}
-	c.conclude(ctx, session, rule, run.Tables())
+	c.conclude(ctx, plan, report.Outcome, run.Tables())
 	return report
 }
 
@@ -225,30 +268,44 @@ type runner interface {
 }
 
 // prepare returns a run, which saves checkpoints for --all. Only a dry run has an onSelect.
-func (c *command) prepare(ctx context.Context, session session, plan planned, onSelect func(sweep.Selected)) (runner, error) {
+func (c *command) prepare(ctx context.Context, session session, plan *planned, onSelect func(sweep.Selected)) (runner, error) {
 	if plan.err != nil {
 		return nil, plan.err
 	}
-	store, _ := session.Store() // readRules has checked it for --all
-	// A dry run must not count as the rule's pass.
-	if c.all && store != nil && !plan.Rule.DryRun {
-		return plan.Resume(ctx, store, cli.Quiet)
+	// A dry run must not count as the rule's pass, nor as its retention.
+	if plan.documents != nil && plan.Rule.Name != "" && !plan.Rule.DryRun {
+		notice, err := plan.documents.Prepare(ctx, plan.Target)
+		if notice != "" {
+			c.Say(notice)
+		}
+		if err == nil {
+			err = plan.documents.KeepRetention(ctx, plan.Target)
+		}
+		switch {
+		case err != nil && hasOnlyTableRights(session, err):
+			c.Warn("the rule's documents cannot be written, so this run will not show in `sexton status`")
+			plan.documents = nil
+		case err != nil:
+			return nil, err
+		case c.all:
+			return plan.Resume(ctx, plan.documents, cli.Quiet)
+		}
 	}
 	run := plan.NewRun(cli.Quiet)
 	run.OnSelect = onSelect
 	return run, nil
 }
 
-// conclude warns of tables that the rule does not fit, and records the run.
-func (c *command) conclude(ctx context.Context, session session, rule sweep.Rule, tables []sweep.Outcome) {
+// conclude warns of each table whose problem the command's error will not name, and records the run.
+func (c *command) conclude(ctx context.Context, plan planned, total sweep.Outcome, tables []sweep.Outcome) {
 	for _, outcome := range tables {
-		if outcome.Warning != "" {
+		if outcome.Warning != "" && (outcome.Problem == nil || outcome.Problem != total.Problem || total.Error != nil) {
 			c.Warn(outcome.Warning)
 		}
 	}
 	// With --all the checkpoints are the record. It is best effort: the command needs only the table's account.
-	if !rule.DryRun && !c.all {
-		if err := session.Record(ctx, tables...); err != nil {
+	if plan.documents != nil && !plan.Rule.DryRun && !c.all {
+		if err := plan.documents.Record(ctx, plan.Target, tables); err != nil {
 			c.Warn("this run will not show in `sexton status`: " + err.Error())
 		}
 	}
@@ -271,12 +328,8 @@ func (c *command) report(ctx context.Context, all allReport) error {
 		all.Run = all.Run.End(ctx, failure, left)
 		report = all
 	}
-	stream := c.Stdout
 	if c.list {
-		stream = c.Stderr
+		return cmp.Or(c.PrintTo(c.Stderr, report), report.err())
 	}
-	if err := c.PrintTo(stream, report); err != nil {
-		return err
-	}
-	return report.err()
+	return cmp.Or(c.Print(report), report.err())
 }

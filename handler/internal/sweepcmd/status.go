@@ -18,10 +18,13 @@ type statusReport struct {
 func (s statusReport) WriteText(w io.Writer) {
 	for _, rule := range s.Rules {
 		fmt.Fprintf(w, "rule %s\t%s\n", rule.Name, passText(rule))
+		if rule.Problem != nil {
+			fmt.Fprintf(w, "  problem\t%s\n  fix\t%s\n", rule.Problem.Detail, rule.Problem.Fix)
+		}
 		if rule.LastRun != nil {
 			fmt.Fprintf(w, "  last run\t%s\n", runText(*rule.LastRun))
 		}
-		if rule.LastRun != nil && rule.LastRun.Warning != "" {
+		if rule.LastRun != nil && rule.LastRun.Warning != "" && rule.LastRun.Problem == nil {
 			fmt.Fprintf(w, "  warning\t%s\n", rule.LastRun.Warning)
 		}
 		if rule.Tables != nil {
@@ -41,6 +44,10 @@ func passText(rule sweep.RuleStatus) string {
 		return "not run yet"
 	case sweep.Unreadable:
 		return "its checkpoint cannot be read"
+	case sweep.Refused:
+		return "refused, and deletes nothing"
+	case sweep.Incomplete:
+		return fmt.Sprintf("pass incomplete: %s; the next is due at %s", totalsText(rule), pass.NextAt.Format(time.RFC3339))
 	case sweep.InProgress:
 		return fmt.Sprintf("pass under way since %s: %s", pass.StartedAt.Format(time.RFC3339), totalsText(rule))
 	default:
@@ -60,6 +67,10 @@ func runText(o sweep.Outcome) string {
 	text := fmt.Sprintf("%s at %s, %s: %s", placeText(o), o.StartedAt.Format(time.RFC3339), endingText(o), countsText(o))
 	if o.Dropped > 0 && !o.DryRun {
 		text += fmt.Sprintf(", tables dropped %d", o.Dropped)
+	}
+	// Apps that share host storage can have tables of one name.
+	if o.Endpoint != "" {
+		text += "; in " + o.Endpoint
 	}
 	return text
 }

@@ -23,8 +23,8 @@ A template is literal text, * for any text, and one of {ticks},
 
 Without --archive a delete cannot be undone: try --dry-run first. The command
 asks before it deletes, and without a terminal it needs --yes. It is safe to
-interrupt and to run again. It exits with 3 if a row failed or --max-deletes
-stopped it.`
+interrupt and to run again. It exits with 3 if a row or a drop was refused, no
+row has a usable time, or --max-deletes stopped it.`
 
 const examples = `  sexton sweep --table Logs --older-than 90d --dry-run
   sexton sweep --table Logs --older-than 6mo --archive swept
@@ -41,6 +41,8 @@ type command struct {
 	*cli.App
 	fields                       sweep.Fields
 	all, drop, dryRun, list, yes bool
+	// notDry is set by --dry-run=false.
+	notDry bool
 }
 
 // ruleFlag stands among the fields only while the flags are parsed.
@@ -59,13 +61,16 @@ func newCommand(a *cli.App) *cobra.Command {
 		Long:    help,
 		Example: examples,
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c.notDry = cmd.Flags().Changed("dry-run") && !c.dryRun
+			return c.run(cmd.Context())
+		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	add := func(field sweep.Field, usage string) { flags.Var(fieldFlag{c.fields, field}, field.Flag(), usage) }
 	add(ruleFlag, "run the rule of this `NAME` in sexton.yaml")
-	flags.BoolVar(&c.all, "all", false, "run every rule in sexton.yaml, with checkpoints if AzureWebJobsStorage is set")
+	flags.BoolVar(&c.all, "all", false, "run every rule in sexton.yaml, and share the schedule's checkpoints")
 	selects := func(field sweep.Field, usage string) {
 		add(field, usage)
 		cmd.MarkFlagsMutuallyExclusive(ruleFlag.Flag(), "all", field.Flag())
@@ -85,7 +90,7 @@ func newCommand(a *cli.App) *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive(ruleFlag.Flag(), "all", sweep.FieldDrop.Flag())
 	selects(sweep.FieldArchive, "copy each row to this `CONTAINER` of BLOB_STORAGE_* before it is deleted")
 	selects(sweep.FieldArchiveAccount, archiveAccountUsage)
-	add(sweep.FieldMaxDeletes, "stop after the first `N` old rows")
+	add(sweep.FieldMaxDeletes, "stop after the first `N` old rows; with --all, of each rule")
 	add(sweep.FieldMaxRate, fmt.Sprintf("read plus delete at most `N` rows a second; 0 for no limit (default %d)", sweep.DefaultMaxRate))
 	flags.BoolVar(&c.dryRun, "dry-run", false, "select the same rows, and delete none")
 	flags.BoolVar(&c.list, "list", false, "with --dry-run, print every selected row as a line of JSON")
@@ -111,7 +116,7 @@ func (f fieldFlag) Set(text string) error {
 		return errors.New("it is given twice")
 	}
 	// As in `--partition-prefix $UNSET --dry-run`.
-	if strings.HasPrefix(text, "--") {
+	if strings.HasPrefix(text, "--") || text == "-y" || text == "-h" {
 		return errors.New("its value is missing")
 	}
 	f.fields[f.field] = text

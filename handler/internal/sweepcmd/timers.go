@@ -11,7 +11,6 @@ func (s session) Timers() ([]job.Timer, error) {
 	if s.settingsErr == nil && !s.HasRules() {
 		return nil, nil
 	}
-	s.logWarnings()
 	s.Replicated = true
 	return []job.Timer{job.EveryFiveMinutes(sweeper.Function(s.Session), s.settingsErr)}, nil
 }
@@ -35,11 +34,11 @@ func (s session) Metrics(m *metrics.Job) {
 	ran.Sum("changed", "Rows left because they were rewritten after the read.")
 	ran.Sum("gone", "Rows that were already absent.")
 	ran.Sum("failed", "Rows whose delete was refused.")
-	m.Lines(sweeper.Name, byRule, "rule failed").Count("rule_failures", "Errors that stopped the rule.")
+	m.Lines(sweeper.Name, byRule, "rule failed").Count("rule_failures", "Runs of the sweeper in which the rule met an error, was refused or had left work.")
 
 	summary := m.Lines(sweeper.Name, metrics.Label{}, "summary")
 	summary.Last("rules", "Rules in sexton.yaml.")
 	summary.Last("rules_due", "Rules that had work in the last run.")
 	summary.Last("rules_unfinished", "Rules that still had work after the last run.")
-	summary.Last("rules_failed", "Rules that met an error in the last run.")
+	summary.Last("rules_failed", "Rules that met an error, were refused or had left work in the last run.")
 }

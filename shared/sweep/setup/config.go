@@ -34,9 +34,8 @@ type Config struct {
 	// TableAccount has an error if it is not set. HasTableAccount tells that from a wrong value.
 	TableAccount    config.Part[storage.Account]
 	HasTableAccount bool
-	// HostAccount is nil if AzureWebJobsStorage is not set, which is an error only if there are rules.
-	HostAccount config.Part[*storage.Account]
-
+	// placeErr is why the rules have nowhere to keep their documents.
+	placeErr error
 	// settings gives the accounts that rules and flags name.
 	settings config.Settings
 }
@@ -53,26 +52,18 @@ func Read(settings config.Settings) (*Config, error) {
 		TableAccount:    config.ReadPart(settings, table.ReadAccount),
 		HasTableAccount: storage.HasAccount(r, table.Settings),
 	}
-	c.HostAccount = config.ReadPart(settings, func(r *config.Reader) *storage.Account {
-		if len(c.Rules.Value) > 0 {
-			sweep.RequireHostAccount(r)
-		}
-		if account, set := storage.ReadHostAccount(r); set {
-			return &account
-		}
-		return nil
-	})
-	return c, c.scheduleErr(c.TableAccount.Err, c.HostAccount.Err)
+	c.placeErr = sweep.CheckPlaces(settings, c.Rules.Value)
+	return c, c.scheduleErr(c.TableAccount.Err, c.placeErr)
 }
 
 // scheduleErr leaves out the errors of the two accounts if no rule needs them,
 // and that of the table account if a rule has another.
-func (c *Config) scheduleErr(tableErr, hostErr error) error {
+func (c *Config) scheduleErr(tableErr, placeErr error) error {
 	if len(c.Rules.Value) == 0 {
 		return config.Join(c.Rules.Err, c.Budget.Err)
 	}
 	if !sweep.NeedsTableAccount(c.Rules.Value) {
 		tableErr = nil
 	}
-	return config.Join(c.Rules.Err, c.Budget.Err, tableErr, hostErr)
+	return config.Join(c.Rules.Err, c.Budget.Err, tableErr, placeErr)
 }

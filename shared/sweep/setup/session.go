@@ -9,10 +9,7 @@ import (
 
 	"sexton/shared/config"
 	"sexton/shared/doctor"
-	"sexton/shared/internal/lazy"
 	"sexton/shared/result"
-	"sexton/shared/state"
-	"sexton/shared/storage"
 	"sexton/shared/sweep"
 	"sexton/shared/table"
 )
@@ -25,43 +22,15 @@ type Session struct {
 
 	config  *Config
 	clients *sweep.Clients
-	// store is nil if host storage is not set and no rule needs it.
-	store *lazy.Client[*state.Store]
 }
 
 // Open returns a session that makes each client at its first use. It sends no request.
 func (c *Config) Open() *Session {
-	s := &Session{config: c, clients: sweep.NewClients(c.settings)}
-	if c.HostAccount.Value != nil || c.HostAccount.Err != nil {
-		s.store = lazy.From(c.HostAccount, openStore)
-	}
-	return s
-}
-
-func openStore(account *storage.Account) (*state.Store, error) {
-	var r config.Reader
-	store, err := state.New(*account)
-	if err != nil {
-		r.Reject(storage.HostAccountSetting, "gives no usable account; copy its connection string again")
-	}
-	return store, r.Err()
-}
-
-// hostStore returns neither a store nor an error if host storage is not set and no rule needs it.
-func (s *Session) hostStore() (*state.Store, error) {
-	if s.store == nil {
-		return nil, nil
-	}
-	return s.store.Get()
+	return &Session{config: c, clients: sweep.NewClients(c.settings)}
 }
 
 // Close closes the session's connections.
-func (s *Session) Close() {
-	s.clients.Close()
-	if s.store != nil {
-		s.store.Close()
-	}
-}
+func (s *Session) Close() { s.clients.Close() }
 
 // HasRules reports whether sexton.yaml has sweep rules. It is also true if they
 // cannot be read, so that a broken file does not pass for a job that is off.
@@ -80,15 +49,14 @@ func (s *Session) RunOnce(ctx context.Context, log *slog.Logger) (Result, error)
 	c := s.config
 	run := result.Start(Name, TableNames(c.Rules.Value))
 	var totals sweep.Totals
-	store, storeErr := s.hostStore()
 	_, tableErr := s.Tables()
-	err := c.scheduleErr(tableErr, storeErr)
+	err := c.scheduleErr(tableErr, c.placeErr)
 	if err == nil && s.HasRules() {
-		schedule := sweep.NewSchedule(c.Rules.Value, c.Budget.Value, s.clients, store)
+		schedule := sweep.NewSchedule(c.Rules.Value, c.Budget.Value, s.clients)
 		schedule.Replicated = s.Replicated
 		totals, err = schedule.Run(ctx, log)
 	}
-	return Result{Totals: totals, Run: run.End(ctx, err, totals.Unfinished > 0 || totals.Failed > 0)}, err
+	return Result{Totals: totals, Run: run.End(ctx, err, totals.Unfinished > 0)}, err
 }
 
 // TableNames returns the target of a run of those rules.
@@ -101,30 +69,25 @@ func TableNames(rules []sweep.Rule) string {
 	return strings.Join(slices.Compact(names), ", ")
 }
 
-// Status returns nil if there is nothing to tell. It needs AzureWebJobsStorage
-// but no table account, and sexton.yaml may be absent but not broken.
+// Status returns nil if there is nothing to tell. With AzureWebJobsStorage
+// it needs no table account, and sexton.yaml may be absent but not broken.
 func (s *Session) Status(ctx context.Context) (*sweep.Status, error) {
-	store, storeErr := s.hostStore()
-	if err := config.Join(s.config.Rules.Err, storeErr); err != nil || store == nil {
+	if err := config.Join(s.config.Rules.Err, s.config.placeErr); err != nil {
 		return nil, err
 	}
-	return sweep.LoadStatus(ctx, store, s.config.Rules.Value)
+	return sweep.LoadStatus(ctx, s.clients, s.config.Rules.Value)
 }
 
 // Check checks the settings, and each rule against its table. It only reads.
 func (s *Session) Check(ctx context.Context) []doctor.Finding {
 	c := s.config
-	store, storeErr := s.hostStore()
 	_, tableErr := s.Tables()
 	settingsErr := c.scheduleErr(tableErr, nil)
 	if c.HasTableAccount {
 		// Sweeps by hand use the account even if there are no rules.
 		settingsErr = config.Join(settingsErr, tableErr)
 	}
-	return sweep.Checks{
-		File: c.File, Rules: c.Rules.Value, Clients: s.clients, SettingsErr: settingsErr,
-		Store: store, StoreErr: storeErr,
-	}.Run(ctx)
+	return sweep.Checks{File: c.File, Rules: c.Rules.Value, Clients: s.clients, SettingsErr: settingsErr}.Run(ctx)
 }
 
 // Tables returns the client of TABLE_STORAGE_*.
@@ -133,31 +96,13 @@ func (s *Session) Tables() (*table.Client, error) { return s.clients.Tables("") 
 // Clients returns the accounts for a sweep or a restore by hand, which need no host storage.
 func (s *Session) Clients() *sweep.Clients { return s.clients }
 
-// Store returns the store of checkpoints and records, or nil if AzureWebJobsStorage is not set.
-func (s *Session) Store() (*state.Store, error) {
-	if s.config.HostAccount.Value == nil {
-		return nil, nil
-	}
-	return s.hostStore()
-}
-
-// Record stores each table's outcome of a sweep by hand for `sexton status`. It
-// does nothing if AzureWebJobsStorage is not set.
-func (s *Session) Record(ctx context.Context, outcomes ...sweep.Outcome) error {
-	store, err := s.Store()
-	if store == nil {
-		return err
-	}
-	return sweep.RecordAll(ctx, store, outcomes)
-}
-
 // RunOf returns the common result fields of a sweep by hand.
 func RunOf(ctx context.Context, outcome sweep.Outcome) result.Run {
 	var err error
 	if outcome.Error != nil {
 		err = outcome.Error
 	}
-	rowsLeft := outcome.Failed > 0 || outcome.Ending == sweep.MaxDeletes && !outcome.DryRun
+	rowsLeft := outcome.Failed > 0 || outcome.Problem != nil || outcome.Ending == sweep.MaxDeletes && !outcome.DryRun
 	run := result.Run{Job: Name, Target: outcome.Table, StartedAt: outcome.StartedAt}.End(ctx, err, rowsLeft)
 	run.EndedAt = outcome.StartedAt.Add(time.Duration(outcome.DurationMS) * time.Millisecond)
 	// A deadline can stop a run too, and such a run must not read as complete.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -82,11 +83,9 @@ func TestASessionRunsAndLeavesNoGoroutine(t *testing.T) {
 	assert.Empty(t, h.tables.Keys("Logs"))
 	assert.Equal(t, result.Run{Job: "sweep", Target: "Logs", StartedAt: ran.Run.StartedAt, EndedAt: ran.Run.EndedAt, Ending: result.Complete}, ran.Run)
 
-	require.NoError(t, session.Record(t.Context(), sweep.Outcome{Table: "Other"}))
 	status, err := session.Status(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, sweep.Done, status.Rules[0].State)
-	assert.Equal(t, []sweep.Outcome{{Table: "Other"}}, status.Manual)
 
 	session.Close()
 	goleak.VerifyNone(t, servers)
@@ -99,7 +98,7 @@ func TestEachMethodFailsOnlyWithTheSettingsThatItNeeds(t *testing.T) {
 	}{
 		"no table account":      {oneRule, tableSetting, "", []string{"run", "tables"}},
 		"no host storage":       {oneRule, storage.HostAccountSetting, "", []string{"run", "status"}},
-		"wrong host storage":    {oneRule, storage.HostAccountSetting, "nonsense", []string{"run", "status", "record"}},
+		"wrong host storage":    {oneRule, storage.HostAccountSetting, "nonsense", []string{"run", "status"}},
 		"wrong budget":          {oneRule, sweep.BudgetSetting, "soon", []string{"run"}},
 		"broken file":           {"sweeps: [", sweep.BudgetSetting, "1m", []string{"run", "status"}},
 		"no rules and no table": {"", tableSetting, "", []string{"tables"}},
@@ -109,7 +108,7 @@ func TestEachMethodFailsOnlyWithTheSettingsThatItNeeds(t *testing.T) {
 			h := newHarness(t, c.yaml)
 			h.values[c.setting] = c.value
 			session, readErr := h.open(t)
-			errs := map[string]error{"record": session.Record(t.Context(), sweep.Outcome{Table: "Logs"})}
+			errs := map[string]error{}
 			_, errs["run"] = session.RunOnce(t.Context(), discard)
 			_, errs["status"] = session.Status(t.Context())
 			_, errs["tables"] = session.Tables()
@@ -211,12 +210,19 @@ func TestARunWhosePagingIsStuckFails(t *testing.T) {
 	defer service.Close()
 	h := newHarness(t, oneRule)
 	h.values[tableSetting] = azurite.ConnectionString(storage.Table, service.URL+"/"+storage.DevelopmentAccount)
+	var saved atomic.Value
+	h.blobs.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+		if _, name := blobserver.Locate(r); r.Method == http.MethodPut && strings.HasPrefix(name, "sweep/rules/") {
+			saved.Store(name)
+		}
+		service.ServeHTTP(w, r)
+	})
 	session, err := h.open(t)
 	require.NoError(t, err)
 	ran, err := session.RunOnce(t.Context(), discard)
 	require.EqualError(t, err, "storage: bad_reply (PagingStuck)")
 	assert.Equal(t, result.Failed, ran.Run.Ending)
-	checkpoint, _ := h.blobs.Get(state.Container, "sweep/rules/logs.json")
+	checkpoint, _ := h.blobs.Get(state.Container, saved.Load().(string))
 	assert.Contains(t, string(checkpoint.Content), `"ending":"error"`)
 	assert.NotContains(t, string(checkpoint.Content), "stuck-token")
 }

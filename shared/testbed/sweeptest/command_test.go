@@ -51,6 +51,10 @@ func TestBadInputIsRefusedBeforeAnythingIsDeleted(t *testing.T) {
 		"--before is ambiguous":       {"sweep", "--table", "Logs", "--before", "01/02/2024", "--yes"},
 		"--partition-prefix is empty": sweepLogs("--partition-prefix", "", "--yes"),
 		"its value is missing":        sweepLogs("--yes", "--partition-prefix", "--dry-run"),
+		"flag: its value is missing":  sweepLogs("--partition-prefix", "-y"),
+		"write 6min or 6mo":           {"sweep", "--table", "Logs", "--older-than", "6m", "--yes"},
+		"its own documents":           sweepLogs("--archive", "sexton", "--yes"),
+		`boolean property "even"`:     sweepLogs("--filter", "not (even eq true)", "--yes"),
 		"given twice":                 sweepLogs("--filter", "Even eq true", "--filter", "Even eq false", "--yes"),
 		"did not open":                sweepLogs("--filter", "Even eq true) or (Even eq false", "--yes"),
 		"refuses the filter":          sweepLogs("--filter", "Even is true", "--yes"),
@@ -76,7 +80,8 @@ func TestARuleRunsByHandAndShowsInStatus(t *testing.T) {
 	s := newSite(t).withState()
 	keys := s.fill("p", 30, old)
 	s.writeRules("sweeps:\n  logs: {table: Logs, older_than: 90d}\n  trial: {table: Logs, older_than: 90d, dry_run: true}\n")
-	s.run(0, "sweep", "--rule", "trial", "--yes", "--dry-run=false")
+	s.run(2, "sweep", "--rule", "trial", "--yes", "--dry-run=false")
+	s.run(0, "sweep", "--rule", "trial", "--yes")
 	require.Len(t, s.Keys("Logs"), 30)
 
 	_, stderr := s.run(3, "sweep", "--rule", "LOGS", "--max-deletes", "12", "--yes")
@@ -135,7 +140,7 @@ func TestDoctorChecksEachRule(t *testing.T) {
   syntax: {table: Logs, older_than: 90d, filter: Even is true}
   misspelt: {table: Logs, older_than: 90d, filter: Evn eq true}
   undated: {table: Logs, older_than: 90d, age_key: date}
-  minutes: {table: Logs, older_than: 6m}
+  unseen: {table: Logs, older_than: 90d, filter: not (Evn eq true)}
 `)
 	stdout, _ := s.run(1, "doctor", "--json")
 	verdicts := map[string]string{}
@@ -147,7 +152,7 @@ func TestDoctorChecksEachRule(t *testing.T) {
 	assert.Equal(t, map[string]string{
 		"sweep.settings": "passed ", "sweep.checkpoints": "passed ", "sweep.rule.good": "passed ",
 		"sweep.rule.absent": "failed ", "sweep.rule.syntax": "failed ",
-		"sweep.rule.misspelt": "warning ", "sweep.rule.undated": "warning ", "sweep.rule.minutes": "passed warning ",
+		"sweep.rule.misspelt": "warning ", "sweep.rule.undated": "failed ", "sweep.rule.unseen": "failed ",
 	}, verdicts)
 	assert.Len(t, s.Keys("Logs"), 3)
 }

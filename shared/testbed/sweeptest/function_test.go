@@ -151,7 +151,7 @@ func TestOnlyAnUnreadableDocumentIsReplaced(t *testing.T) {
 	require.NoError(t, err)
 	_, err = blobs.CreateContainer(t.Context(), "sexton", nil)
 	require.NoError(t, err)
-	for name, body := range map[string]string{"rules/damaged": "{not JSON", "rules/newer": `{"version": 2}`, "manual/logs": "{not JSON"} {
+	for name, body := range map[string]string{"rules/damaged": "{not JSON", "rules/newer": `{"version": 99}`, "manual/logs": "{not JSON"} {
 		_, err = blobs.UploadStream(t.Context(), "sexton", "sweep/"+name+".json", strings.NewReader(body), nil)
 		require.NoError(t, err)
 	}
@@ -161,16 +161,4 @@ func TestOnlyAnUnreadableDocumentIsReplaced(t *testing.T) {
 	stored := s.status()
 	assert.Equal(t, "done unreadable", stored.Rules[0].State+" "+stored.Rules[1].State)
 	assert.Equal(t, []outcome{{Table: "Logs", Ending: "complete"}}, stored.Manual)
-}
-
-func TestTheSweeperWarnsOnceOfAnAgeInMinutes(t *testing.T) {
-	s := newSite(t).withState()
-	s.fill("p", 1, old)
-	s.writeRules("sweeps:\n  logs: {table: Logs, older_than: 6m}\n  plain: {table: Logs, older_than: 6min}\n")
-	app := s.serve()
-	require.NoError(t, app.tick())
-	require.NoError(t, app.tick())
-	app.Kill()
-	assert.Equal(t, 1, strings.Count(app.logs.String(), `"msg":"check the settings"`))
-	assert.Contains(t, app.logs.String(), `"rule":"logs","problem":"the age 6m means minutes, not months","fix":"write 6mo`)
 }

@@ -22,6 +22,14 @@ func (s *site) withBlobs(settings ...string) *blobserver.Server {
 	return blobs
 }
 
+func readOnly(w http.ResponseWriter, r *http.Request, service http.Handler) {
+	if r.Method == http.MethodPut {
+		blobserver.Refuse(w, http.StatusForbidden, "AuthorizationPermissionMismatch")
+		return
+	}
+	service.ServeHTTP(w, r)
+}
+
 func (s *site) withAccount(name string, options tableserver.Options) *site {
 	server := tableserver.Start(options)
 	s.t.Cleanup(server.Close)
@@ -109,6 +117,9 @@ func TestNothingGoesWithoutItsArchive(t *testing.T) {
 	_, stderr = s.run(2, restore...)
 	assert.Contains(t, stderr, "does not exist")
 	blobs.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationPermissionMismatch"))
+	_, stderr = s.run(2, archived...)
+	assert.Regexp(t, "may not read whether .* allows anonymous reads.*Storage Blob Data Contributor.*BLOB_STORAGE_", stderr)
+	blobs.SetHook(readOnly)
 	_, stderr = s.run(1, archived...)
 	assert.Regexp(t, "Storage Blob Data Contributor.*BLOB_STORAGE_", stderr)
 	require.Equal(t, keys, s.Keys("Logs"))

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"iter"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,17 +22,27 @@ type Blobs interface {
 	Get(ctx context.Context, name string) ([]byte, error)
 	// Names lists the blobs under a prefix, in order. It ends after an error.
 	Names(ctx context.Context, prefix string) iter.Seq2[string, error]
+	// IsPublic reports whether it allows anonymous reads. One that does not exist will be made private.
+	IsPublic(ctx context.Context) (bool, error)
 }
 
 // Archive is the rows of one table account in a container. A blob is one page of
-// rows, named ACCOUNT/TABLE/DATE/HOUR/TIME-ID.jsonl.gz by storage's time of the read.
+// rows, named ACCOUNT/TABLE/DATE/HOUR/TIME-ID[.RULE].jsonl.gz by storage's time of the read.
 type Archive struct {
 	Blobs Blobs
 	// Account is the first folder, from [FolderOf].
 	Account string
+	// Rule is the name of the rule that writes, if it has one.
+	Rule string
 }
 
-const timeLayout = "2006-01-02/15/150405"
+const (
+	hourLayout = "2006-01-02/15/"
+	timeLayout = hourLayout + "150405"
+	extension  = ".jsonl.gz"
+
+	secondsPerHour = 3600
+)
 
 var (
 	blobName    = regexp.MustCompile(`^([^/]+)/([a-z0-9]+)/(\d{4}-\d\d-\d\d/\d\d/\d{6})-[^/]+\.jsonl\.gz$`)
@@ -58,21 +67,56 @@ func (a Archive) Write(ctx context.Context, tableName string, rows []table.Row, 
 	retries := policy
 	// A name is taken if the reply to its first write was lost. A second copy does no harm.
 	retries.Retryable = func(err error) bool { return retry.Transient(err) || fault.Of(err).Code == "BlobAlreadyExists" }
-	return retry.Do(ctx, retries, func() error { return a.Blobs.Put(ctx, stem+rand.Text()[:8]+".jsonl.gz", content) })
+	return retry.Do(ctx, retries, func() error { return a.Blobs.Put(ctx, stem+rand.Text()[:8]+a.suffix(), content) })
+}
+
+// suffix ends the names of the rule's blobs.
+func (a Archive) suffix() string {
+	if a.Rule == "" {
+		return extension
+	}
+	return "." + a.Rule + extension
+}
+
+// IsPublic is [Blobs.IsPublic] with retries.
+func (a Archive) IsPublic(ctx context.Context) (bool, error) {
+	return retry.Value(ctx, policy, func() (bool, error) { return a.Blobs.IsPublic(ctx) })
 }
 
 func (a Archive) folder(tableName string) string {
 	return a.Account + "/" + strings.ToLower(tableName) + "/"
 }
 
+// Window is the times from Since to Until, both included, by storage's clock. A zero end is open.
+type Window struct {
+	Since, Until time.Time
+}
+
+// Union returns the least window that holds both, of which each is closed or zero.
+func (w Window) Union(other Window) Window {
+	if w.Since.IsZero() || !other.Since.IsZero() && other.Since.Before(w.Since) {
+		w.Since = other.Since
+	}
+	if other.Until.After(w.Until) {
+		w.Until = other.Until
+	}
+	return w
+}
+
+// holds takes a name's time, which is cut to the second.
+func (w Window) holds(readAt time.Time) bool {
+	return !readAt.Before(w.Since.Truncate(time.Second)) && (w.Until.IsZero() || !readAt.After(w.Until))
+}
+
 // Contents is what an archive holds of one table.
 type Contents struct {
 	// Table is in lower case.
 	Table string
-	Blobs int
-	// folders has one for each hour, in order.
-	folders []string
-	since   time.Time
+	// ByRule says that the archive's rule wrote some of it. Blobs of earlier releases name no rule.
+	ByRule bool
+	// hours counts from 1970, and has one for each folder, in order.
+	hours  []int32
+	window Window
 }
 
 // parseName returns false for a blob that is no part of an archive.
@@ -85,24 +129,24 @@ func parseName(name string) (account, tableName string, readAt time.Time, ok boo
 	return parts[1], parts[2], readAt, err == nil
 }
 
-// List returns the tables whose names start with prefix, and that have rows which were read at since or later.
-func (a Archive) List(ctx context.Context, prefix string, since time.Time) ([]Contents, error) {
+// List returns the tables whose names start with prefix, and that have rows which were read within the window.
+func (a Archive) List(ctx context.Context, prefix string, window Window) ([]Contents, error) {
 	var all []Contents
 	for name, err := range a.Blobs.Names(ctx, a.Account+"/"+strings.ToLower(prefix)) {
 		if err != nil {
 			return nil, err
 		}
 		_, tableName, readAt, ok := parseName(name)
-		if !ok || readAt.Before(since) {
+		if !ok || !window.holds(readAt) {
 			continue
 		}
 		if len(all) == 0 || all[len(all)-1].Table != tableName {
-			all = append(all, Contents{Table: tableName, since: since})
+			all = append(all, Contents{Table: tableName, window: window})
 		}
 		contents := &all[len(all)-1]
-		contents.Blobs++
-		if folder := path.Dir(name) + "/"; len(contents.folders) == 0 || contents.folders[len(contents.folders)-1] != folder {
-			contents.folders = append(contents.folders, folder)
+		contents.ByRule = contents.ByRule || a.Rule != "" && strings.HasSuffix(name, a.suffix())
+		if hour := int32(readAt.Unix() / secondsPerHour); len(contents.hours) == 0 || contents.hours[len(contents.hours)-1] != hour {
+			contents.hours = append(contents.hours, hour)
 		}
 	}
 	return all, nil
@@ -128,14 +172,15 @@ func Accounts(ctx context.Context, blobs Blobs) []string {
 // copies, of which the newest is the one that was deleted. It ends after an error.
 func (a Archive) NewestFirst(ctx context.Context, contents Contents) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		for _, folder := range slices.Backward(contents.folders) {
+		for _, hour := range slices.Backward(contents.hours) {
+			folder := a.folder(contents.Table) + time.Unix(int64(hour)*secondsPerHour, 0).UTC().Format(hourLayout)
 			var names []string
 			for name, err := range a.Blobs.Names(ctx, folder) {
 				if err != nil {
 					yield("", err)
 					return
 				}
-				if _, _, readAt, ok := parseName(name); ok && !readAt.Before(contents.since) {
+				if _, _, readAt, ok := parseName(name); ok && contents.window.holds(readAt) {
 					names = append(names, name)
 				}
 			}

@@ -90,7 +90,7 @@ func TestBlobsComeNewestFirstByStoragesClock(t *testing.T) {
 	require.NoError(t, a.Write(t.Context(), "Logs2", oneRow, noon))
 	server.Put("swept", a.Account+"/logs/notes.txt", blobserver.Blob{})
 
-	contents, err := a.List(t.Context(), "LOGS", noon)
+	contents, err := a.List(t.Context(), "LOGS", Window{Since: noon})
 	require.NoError(t, err)
 	require.Len(t, contents, 2)
 	var stems []string

@@ -117,6 +117,20 @@ func (c blobContainer) Names(ctx context.Context, prefix string) iter.Seq2[strin
 	}
 }
 
+func (c blobContainer) IsPublic(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	properties, err := c.client.GetProperties(ctx, nil)
+	switch {
+	case bloberror.HasCode(err, bloberror.ContainerNotFound):
+		return false, nil
+	case err != nil:
+		return false, translate(err)
+	default:
+		return properties.BlobPublicAccess != nil, nil
+	}
+}
+
 func translate(err error) *fault.Error { return fault.From(serviceName, storage.Translate(err)) }
 
 // Failed reports whether an error comes from an archive, and not from a table.
