@@ -40,7 +40,11 @@ func (c *command) run(ctx context.Context) error {
 	documents := sweep.NewDocuments(session.Clients(), session.config.Rules.Value)
 	for _, rule := range rules {
 		plan := c.plan(ctx, session, documents, rule)
-		if err := c.refusal(plan); err != nil || ctx.Err() != nil {
+		if ctx.Err() != nil {
+			plan.err = ctx.Err()
+			return c.sweepAll(ctx, session, rules, []planned{plan}) // only to print its totals
+		}
+		if err := c.refusal(plan); err != nil {
 			return err
 		}
 		plans = append(plans, plan)
@@ -48,6 +52,10 @@ func (c *command) run(ctx context.Context) error {
 	if question := questionFor(plans); question != "" && !c.yes && !c.Confirm(ctx, question) {
 		return cli.Refuse("not confirmed; nothing was deleted")
 	}
+	return c.sweepAll(ctx, session, rules, plans)
+}
+
+func (c *command) sweepAll(ctx context.Context, session session, rules []sweep.Rule, plans []planned) error {
 	listing := bufio.NewWriter(c.Stdout)
 	all := allReport{Run: result.Start(setup.Name, setup.TableNames(rules))}
 	for _, plan := range plans {
@@ -238,6 +246,9 @@ func (c *command) sweep(ctx context.Context, session session, plan planned, list
 	run, err := c.prepare(ctx, session, &plan, onSelect)
 	if err != nil {
 		outcome := rule.NotStarted(err)
+		if ctx.Err() != nil {
+			outcome.Ending, outcome.Error = sweep.Stopped, nil
+		}
 		refused := isProblem(err) || plan.err == nil && fault.Is(err, fault.Settings)
 		return runReport{Outcome: outcome, Run: setup.RunOf(ctx, outcome), rule: rule, startErr: err, refused: refused}
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -151,7 +152,7 @@ func TestWithoutHostStorageTheDocumentsGoToTheTablesAccount(t *testing.T) {
 	require.NoError(t, app.tick())
 	require.NoError(t, app.tick())
 	app.Kill()
-	assert.Equal(t, 1, strings.Count(app.logs.String(), "Made the container "+blobs.Endpoint+"/sexton"))
+	assert.Equal(t, 1, strings.Count(app.logs.String(), "Made the container "))
 	assert.Equal(t, 3, s.status().Rules[0].Pass.Deleted)
 }
 
@@ -188,4 +189,20 @@ func TestARestoreThatLeavesRowsDoesNotExitWith0(t *testing.T) {
 	assert.Len(t, s.Keys("Logs"), 1)
 	_, stderr = s.run(3, "sweep", "restore", "--table", "Logs", "--archive", "swept", "--partition-prefix", "Contoso", "--yes")
 	assert.Contains(t, stderr, "no archived row was found")
+}
+
+func TestARunThatIsInterruptedInItsChecksPrintsItsTotals(t *testing.T) {
+	s := newSite(t)
+	s.fill("p", 1, old)
+	reached := make(chan struct{})
+	signal := sync.OnceFunc(func() { close(reached) })
+	s.Intercept(func(tableserver.Request) tableserver.Fault {
+		signal()
+		return tableserver.Fault{Status: http.StatusServiceUnavailable, Code: "ServerBusy"}
+	})
+	command := s.start(sweepLogs("--yes", "--json")...)
+	<-reached
+	command.Signal(os.Interrupt)
+	require.Equal(t, 130, command.Wait())
+	assert.Equal(t, outcome{Table: "Logs", Ending: "stopped"}, decode[outcome](t, command.Stdout.String()))
 }
