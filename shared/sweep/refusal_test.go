@@ -40,6 +40,7 @@ func (h *harness) requireRefused(cause fault.Cause, rule Rule) (fix string) {
 	}
 	require.Equal(h.t, Refused, status.State)
 	require.Equal(h.t, err, status.Problem)
+	require.NotRegexp(h.t, "://|memory", err.Error(), "it is logged, so it holds no address")
 	finding := rule.diagnose(context.Background(), h.documents(rule))[0]
 	require.Equal(h.t, doctor.Failed, finding.Verdict)
 	require.Equal(h.t, status.Problem.Fix, finding.Mend)

@@ -171,13 +171,13 @@ func (t Target) checkArchiveIsPrivate(ctx context.Context) error {
 	case fault.Is(err, fault.Denied):
 		return &Problem{
 			Cause:  UnknownArchiveAccess,
-			Detail: fmt.Sprintf("Sexton may not read whether the archive %s allows anonymous reads (%v)", t.Archive, err),
+			Detail: fmt.Sprintf("Sexton may not read whether the archive %s allows anonymous reads (%v)", t.Rule.archive, err),
 			Fix:    t.Rule.Explain("", err).Mend + "; a SAS must be the account's, with the right to read containers",
 		}
 	case public:
 		return &Problem{
 			Cause:  PublicArchive,
-			Detail: "the archive " + t.Archive + " allows anonymous reads, so anyone could read the swept rows",
+			Detail: "the archive " + t.Rule.archive + " allows anonymous reads, so anyone could read the swept rows",
 			Fix:    "set its access level to private, or name another container",
 		}
 	default:
@@ -261,5 +261,5 @@ func (t Target) tablesWarning() string {
 }
 
 func (t Target) noMatch() *Problem {
-	return &Problem{Cause: NoTable, Detail: fmt.Sprintf("no table matches %q in %s", t.Rule.Table, t.Endpoint), Fix: "check the pattern and the account"}
+	return &Problem{Cause: NoTable, Detail: fmt.Sprintf("no table matches %q", t.Rule.Table), Fix: "check the pattern, and the account in " + settingsOf(table.Settings, t.Rule.account) + "_*"}
 }
