@@ -107,11 +107,12 @@ func TestThePurgeKeepsToItsScheduleWithoutServiceBus(t *testing.T) {
 	h.verify()
 }
 
-func TestRunWarnsOfAnAgeInMinutes(t *testing.T) {
+func TestRunRefusesAnAgeInBareMinutes(t *testing.T) {
 	h := newHarness(t, rig.Options{}, 0)
 	require.NoError(t, os.WriteFile(filepath.Join(h.app.Dir, "sexton.yaml"), []byte(strings.Replace(rules, "90d", "6m", 1)), 0o600))
 	r := h.run()
 	r.ran("sweeper")
 	r.stop()
-	assert.Equal(t, 1, strings.Count(r.logs(), `"rule":"logs","problem":"the age 6m means minutes, not months","fix":"write 6mo`))
+	assert.Contains(t, r.logged(line{Msg: "summary", Function: "sweeper"}).Error, "write 6min or 6mo")
+	assert.Len(t, h.tables.Keys("Logs"), oldRows+youngRows)
 }
