@@ -52,7 +52,7 @@ func (s session) fetcherOf(hub *setup.Hub, p *setup.Pipeline, queues *bus.Sender
 	return invocation.Function{Name: fetcher.Name, Run: func(ctx context.Context, request *invocation.Request) (invocation.Summary, error) {
 		notice, err := p.Prepare(ctx)
 		if notice != "" {
-			request.Log.Info("container made", slog.String("detail", notice))
+			request.Log.Info("container made", slog.String("notice", notice))
 		}
 		if err != nil {
 			return fetcher.Unusable(hub.Status(), err).Run(ctx, request)
