@@ -45,12 +45,12 @@ linters:
           deny:
             - {pkg: sexton/shared/testbed, desc: the testbed is never linked into the handler}
         collect:
-          files: ["**/shared/collect/*.go"]
+          files: ["**/shared/jobs/collect/*.go"]
           deny:
             - {pkg: github.com/Azure, desc: the decision knows no SDK}
             - {pkg: google.golang.org, desc: the decision knows no SDK}
         purge:
-          files: ["**/shared/purge/*.go"]
+          files: ["**/shared/jobs/purge/*.go"]
           deny:
             - {pkg: github.com/Azure, desc: the stages know no SDK}
             - {pkg: google.golang.org, desc: the stages know no SDK}

@@ -91,7 +91,7 @@ soak: ## Run the fault test on 200,000 rows for each of SEEDS
 	@$(TESTBED)/soak $(SEEDS)
 
 fuzz: ## Fuzz each parser for FUZZTIME
-	@for package in payload config bus invocation; do \
+	@for package in durable/payload core/config jobs/purge/queue azure/host; do \
 		go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./shared/$$package || exit 1; \
 	done
 
@@ -113,7 +113,7 @@ generate: ## Renew the generated gRPC code
 	@$(call tool,$(BUF),buf)
 	@$(call tool,$(PROTOC_GEN_GO),protoc-gen-go)
 	@$(call tool,$(PROTOC_GEN_GO_GRPC),protoc-gen-go-grpc)
-	cd shared/scheduler && PATH="$(BIN):$$PATH" buf generate
+	cd shared/durable/scheduler && PATH="$(BIN):$$PATH" buf generate
 
 azurite: $(TOOLS)/azurite/installed
 durabletask: $(TOOLS)/durabletask/installed

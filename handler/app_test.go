@@ -18,9 +18,9 @@ import (
 	"sexton/functions/status"
 	"sexton/handler/internal/job"
 	"sexton/handler/internal/serve"
-	"sexton/shared/bus"
-	"sexton/shared/config"
-	"sexton/shared/purge"
+	"sexton/shared/azure/bus"
+	"sexton/shared/core/config"
+	"sexton/shared/jobs/purge"
 	"sexton/shared/testbed/checkout"
 	"sexton/shared/testbed/host"
 )

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/result"
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
+	"sexton/shared/core/result"
 	"sexton/shared/testbed/rig"
 	"sexton/shared/testbed/tableserver"
 )
@@ -105,7 +105,7 @@ func TestDebugShowsTheUnderlyingError(t *testing.T) {
 	code, _, debug := runSexton(t, r.Settings, "audit", "--debug")
 	assert.Equal(t, 1, code)
 	assert.Contains(t, debug, "GET "+r.Endpoint)
-	assert.Contains(t, debug, "bloblist.(*cursor).next")
+	assert.Contains(t, debug, "blob.(*cursor).next")
 	assert.NotContains(t, debug, storage.DevelopmentKey[:20])
 }
 

@@ -10,13 +10,13 @@ import (
 	"syscall"
 
 	"sexton/handler/internal/cli"
-	"sexton/handler/internal/collectcmd"
-	"sexton/handler/internal/erasecmd"
+	collectcmd "sexton/handler/internal/commands/collect"
+	erasecmd "sexton/handler/internal/commands/erase"
+	purgecmd "sexton/handler/internal/commands/purge"
+	sweepcmd "sexton/handler/internal/commands/sweep"
 	"sexton/handler/internal/job"
-	"sexton/handler/internal/purgecmd"
 	"sexton/handler/internal/serve"
-	"sexton/handler/internal/sweepcmd"
-	"sexton/shared/config"
+	"sexton/shared/core/config"
 )
 
 var jobs = []cli.Job{purgecmd.Job{}, collectcmd.Job{}, sweepcmd.Job{}, erasecmd.Job{}}

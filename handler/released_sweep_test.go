@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/config"
-	"sexton/shared/sweep"
+	"sexton/shared/core/config"
+	"sexton/shared/jobs/sweep"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/tableserver"
 )

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"sexton/handler/internal/cli"
-	"sexton/shared/config"
+	"sexton/shared/core/config"
 	"sexton/shared/testbed/process"
 )
 

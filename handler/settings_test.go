@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/handler/internal/serve"
-	"sexton/shared/config"
-	"sexton/shared/invocation"
-	"sexton/shared/storage"
+	"sexton/shared/azure/host"
+	"sexton/shared/azure/storage"
+	"sexton/shared/core/config"
 	"sexton/shared/testbed/rig"
 )
 
@@ -95,7 +95,7 @@ func TestANearMissFailsOnlyItsJobsFunctions(t *testing.T) {
 			if function.Run == nil {
 				continue
 			}
-			if _, err := function.Run(t.Context(), &invocation.Request{Log: quiet}); err != nil {
+			if _, err := function.Run(t.Context(), &host.Request{Log: quiet}); err != nil {
 				assert.ErrorContains(t, err, "wrong settings")
 				failed = append(failed, function.Name)
 			}

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/handler/internal/cli"
-	"sexton/shared/config"
+	"sexton/shared/core/config"
 	"sexton/shared/testbed/rig"
 )
 

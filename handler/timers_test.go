@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/handler/internal/job"
-	"sexton/shared/config"
+	"sexton/shared/core/config"
 )
 
 func TestRunHasTheTimersOfTheFunctions(t *testing.T) {

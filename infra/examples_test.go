@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
-	"sexton/shared/config"
-	purgesetup "sexton/shared/purge/setup"
+	"sexton/shared/core/config"
+	purgesetup "sexton/shared/jobs/purge/setup"
 	"sexton/shared/testbed/cli"
 )
 

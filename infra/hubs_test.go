@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/config"
-	"sexton/shared/payload"
-	purgesetup "sexton/shared/purge/setup"
+	"sexton/shared/core/config"
+	"sexton/shared/durable/payload"
+	purgesetup "sexton/shared/jobs/purge/setup"
 )
 
 const (

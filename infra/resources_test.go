@@ -12,9 +12,9 @@ import (
 
 	"sexton/functions/aggregator"
 	"sexton/functions/deleter"
-	"sexton/shared/bus"
-	"sexton/shared/config"
-	"sexton/shared/purge"
+	"sexton/shared/azure/bus"
+	"sexton/shared/core/config"
+	"sexton/shared/jobs/purge"
 )
 
 func isoDuration(t *testing.T, text string) time.Duration {

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"sexton/functions/internal/lanes"
-	"sexton/shared/bus"
-	"sexton/shared/invocation"
-	"sexton/shared/purge"
-	"sexton/shared/status"
+	"sexton/shared/azure/bus"
+	"sexton/shared/azure/host"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/status"
 )
 
 const (
@@ -32,7 +32,7 @@ type Function struct {
 }
 
 // Run reports the results of a batch of messages.
-func (f Function) Run(ctx context.Context, request *invocation.Request) (invocation.Summary, error) {
+func (f Function) Run(ctx context.Context, request *host.Request) (host.Summary, error) {
 	bodies, err := request.Messages(Binding)
 	if err != nil {
 		return nil, err
@@ -43,12 +43,12 @@ func (f Function) Run(ctx context.Context, request *invocation.Request) (invocat
 	return append(summary, bus.LogDropped(request.Log, dropped)...), err
 }
 
-func (f Function) report(ctx context.Context, log *slog.Logger, results []purge.Result) (invocation.Summary, error) {
+func (f Function) report(ctx context.Context, log *slog.Logger, results []purge.Result) (host.Summary, error) {
 	run, err := purge.Aggregate(ctx, log, f.Reporter, results)
 	f.Status.Reported(Name, run)
 	f.Status.Failed(Name, err)
 
-	summary := invocation.Summary{
+	summary := host.Summary{
 		slog.Int("reported", run.Reported),
 		slog.Int("duplicates", run.Duplicates),
 		slog.Int("refused", run.Refused),
@@ -62,22 +62,22 @@ func (f Function) report(ctx context.Context, log *slog.Logger, results []purge.
 }
 
 // ForHubs returns the aggregator of several hubs, which are given by name.
-func ForHubs(hubs map[string]Function) invocation.Function {
+func ForHubs(hubs map[string]Function) host.Function {
 	byHub := lanes.New[purge.Result](purge.MaxWindow)
 	for name, f := range hubs {
-		byHub.Add(f.Hub, name, func(ctx context.Context, log *slog.Logger, results []purge.Result) (invocation.Summary, error) {
+		byHub.Add(f.Hub, name, func(ctx context.Context, log *slog.Logger, results []purge.Result) (host.Summary, error) {
 			began := time.Now()
 			summary, err := f.report(ctx, log, results)
 			// No redelivery brings these results again. A failed try has lasted its whole deadline.
 			for retries := f.RetryFor / Deadline; err != nil && retries > 0; retries-- {
-				invocation.LogSummary(ctx, log, began, summary, err)
+				host.LogSummary(ctx, log, began, summary, err)
 				began = time.Now()
 				summary, err = f.report(ctx, log, results)
 			}
 			return append(summary, slog.Int("messages", len(results))), err
 		})
 	}
-	return invocation.Function{Name: Name, Run: func(ctx context.Context, request *invocation.Request) (invocation.Summary, error) {
+	return host.Function{Name: Name, Run: func(ctx context.Context, request *host.Request) (host.Summary, error) {
 		bodies, err := request.Messages(Binding)
 		if err != nil {
 			return nil, err

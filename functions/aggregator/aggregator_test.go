@@ -14,10 +14,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"sexton/shared/fault"
-	"sexton/shared/invocation"
-	"sexton/shared/purge"
-	"sexton/shared/status"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/fault"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/status"
 )
 
 // scheduler is down until a time.
@@ -40,7 +40,7 @@ func TestOneOfSeveralHubsKeepsItsResultsThroughAnOutage(t *testing.T) {
 		function := ForHubs(map[string]Function{"a": {Hub: "a", Reporter: down, Status: status.NewRecorder(nil, purge.Hub{}, status.Settings{}, quiet), RetryFor: 5 * time.Minute}})
 		message := base64.StdEncoding.EncodeToString([]byte(`{"version":1,"hub":"a","results":[{"row":{"contract":"draft"},"disposition":"deleted"}]}`))
 		reply := httptest.NewRecorder()
-		invocation.NewHandler(quiet, []invocation.Function{function}).
+		host.NewHandler(quiet, []host.Function{function}).
 			ServeHTTP(reply, httptest.NewRequest(http.MethodPost, "/"+Name, strings.NewReader(`{"Data":{"messages":["`+message+`"]}}`)))
 		assert.Equal(t, http.StatusOK, reply.Code)
 		assert.Zero(t, down.reported.Load(), "the invocation did not wait")

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"sexton/functions/internal/lanes"
-	"sexton/shared/bus"
-	"sexton/shared/invocation"
-	"sexton/shared/purge"
-	"sexton/shared/status"
+	"sexton/shared/azure/bus"
+	"sexton/shared/azure/host"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/status"
 )
 
 const (
@@ -34,7 +34,7 @@ type Function struct {
 
 // Run fails only if the results could not be sent. The batch then comes again,
 // and finds its blobs absent.
-func (f Function) Run(ctx context.Context, request *invocation.Request) (invocation.Summary, error) {
+func (f Function) Run(ctx context.Context, request *host.Request) (host.Summary, error) {
 	bodies, err := request.Messages(Binding)
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func (f Function) Run(ctx context.Context, request *invocation.Request) (invocat
 	return append(summary, bus.LogDropped(request.Log, dropped)...), err
 }
 
-func (f Function) delete(ctx context.Context, log *slog.Logger, tombstones []purge.Tombstone) (invocation.Summary, error) {
+func (f Function) delete(ctx context.Context, log *slog.Logger, tombstones []purge.Tombstone) (host.Summary, error) {
 	batch := f.Deleter.Run(ctx, log, tombstones)
 	f.Status.Count(Name, batch, f.ErrorBackoff)
 	now, later := batch.Results()
@@ -55,15 +55,15 @@ func (f Function) delete(ctx context.Context, log *slog.Logger, tombstones []pur
 }
 
 // ForHubs returns the deleter of several hubs, which are given by name.
-func ForHubs(hubs map[string]Function) invocation.Function {
+func ForHubs(hubs map[string]Function) host.Function {
 	byHub := lanes.New[purge.Tombstone](purge.BatchSize)
 	for name, f := range hubs {
-		byHub.Add(f.Hub, name, func(ctx context.Context, log *slog.Logger, tombstones []purge.Tombstone) (invocation.Summary, error) {
+		byHub.Add(f.Hub, name, func(ctx context.Context, log *slog.Logger, tombstones []purge.Tombstone) (host.Summary, error) {
 			summary, err := f.delete(ctx, log, tombstones)
 			return append(summary, slog.Int("messages", len(tombstones))), err
 		})
 	}
-	return invocation.Function{Name: Name, Run: func(ctx context.Context, request *invocation.Request) (invocation.Summary, error) {
+	return host.Function{Name: Name, Run: func(ctx context.Context, request *host.Request) (host.Summary, error) {
 		bodies, err := request.Messages(Binding)
 		if err != nil {
 			return nil, err

@@ -5,8 +5,8 @@ import (
 	"context"
 	"log/slog"
 
-	"sexton/shared/erase/setup"
-	"sexton/shared/invocation"
+	"sexton/shared/azure/host"
+	"sexton/shared/jobs/erase/setup"
 )
 
 // Name is the function's folder.
@@ -14,10 +14,10 @@ const Name = "eraser"
 
 // Function returns the timer function. A task's failure does not fail the
 // invocation: it is stored with the task, and alerts watch the summary's "abandoned" and "overdue".
-func Function(session *setup.Session) invocation.Function {
-	return invocation.Function{Name: Name, Run: func(ctx context.Context, request *invocation.Request) (invocation.Summary, error) {
+func Function(session *setup.Session) host.Function {
+	return host.Function{Name: Name, Run: func(ctx context.Context, request *host.Request) (host.Summary, error) {
 		result, err := session.RunOnce(ctx, request.Log)
-		return invocation.Summary{
+		return host.Summary{
 			slog.Int("completed", result.Completed),
 			slog.Int("retained", result.Retained),
 			slog.Int("held", result.Held),

@@ -8,11 +8,11 @@ import (
 	"log/slog"
 	"time"
 
-	"sexton/shared/bus"
-	"sexton/shared/fault"
-	"sexton/shared/invocation"
-	"sexton/shared/purge"
-	"sexton/shared/status"
+	"sexton/shared/azure/bus"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/fault"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/status"
 )
 
 // Name is the function's folder.
@@ -35,7 +35,7 @@ type Function struct {
 }
 
 // Run keeps the window full for one budget.
-func (f Function) Run(ctx context.Context, request *invocation.Request) (invocation.Summary, error) {
+func (f Function) Run(ctx context.Context, request *host.Request) (host.Summary, error) {
 	started := time.Now().UTC()
 	ctx, cancel := context.WithTimeout(ctx, f.Settings.RunBudget)
 	defer cancel()
@@ -43,13 +43,13 @@ func (f Function) Run(ctx context.Context, request *invocation.Request) (invocat
 	run, err := f.fetch(ctx, inPlace)
 	// A run that was stopped before any answer has learnt nothing, so the last state stands.
 	if err == nil && !run.Answered() {
-		return invocation.Summary{slog.Int("fetches", run.Fetches)}, nil
+		return host.Summary{slog.Int("fetches", run.Fetches)}, nil
 	}
 	// A run that was stopped may not have waited long enough for its window to move.
 	run.Stuck = run.Stuck && !errors.Is(ctx.Err(), context.Canceled)
 	f.record(started, run, err)
 
-	summary := invocation.Summary{
+	summary := host.Summary{
 		slog.String("state", string(status.StateAfter(err))),
 		slog.Int("fetches", run.Fetches),
 		slog.Int("fetched", run.Fetched),
@@ -103,27 +103,27 @@ func (f Function) record(started time.Time, run purge.FetchSummary, err error) {
 }
 
 // Unusable returns the fetcher of a hub whose settings are wrong.
-func Unusable(recorder *status.Recorder, err error) invocation.Function {
-	return invocation.Function{Name: Name, Run: func(context.Context, *invocation.Request) (invocation.Summary, error) {
+func Unusable(recorder *status.Recorder, err error) host.Function {
+	return host.Function{Name: Name, Run: func(context.Context, *host.Request) (host.Summary, error) {
 		recorder.Ran(Name, 0, err)
-		return invocation.Summary{slog.String("state", string(status.Failing))}, err
+		return host.Summary{slog.String("state", string(status.Failing))}, err
 	}}
 }
 
 // ForHubs runs the fetchers of several hubs, which are given by name, side by side.
 // Each logs its own summary line. The invocation fails only if all of them do.
-func ForHubs(hubs map[string]invocation.Function) invocation.Function {
-	return invocation.Function{Name: Name, Run: func(ctx context.Context, request *invocation.Request) (invocation.Summary, error) {
+func ForHubs(hubs map[string]host.Function) host.Function {
+	return host.Function{Name: Name, Run: func(ctx context.Context, request *host.Request) (host.Summary, error) {
 		errs := make(chan error, len(hubs))
 		for name, hub := range hubs {
 			go func() {
 				started, log := time.Now(), request.Log.With(slog.String("hub", name))
-				var summary invocation.Summary
+				var summary host.Summary
 				err := fault.Guard(func() (err error) {
-					summary, err = hub.Run(ctx, &invocation.Request{Log: log})
+					summary, err = hub.Run(ctx, &host.Request{Log: log})
 					return err
 				})
-				invocation.LogSummary(ctx, log, started, summary, err)
+				host.LogSummary(ctx, log, started, summary, err)
 				errs <- err
 			}()
 		}
@@ -133,7 +133,7 @@ func ForHubs(hubs map[string]invocation.Function) invocation.Function {
 				failures = append(failures, err)
 			}
 		}
-		summary := invocation.Summary{slog.Int("hubs", len(hubs))}
+		summary := host.Summary{slog.Int("hubs", len(hubs))}
 		if len(failures) == len(hubs) {
 			return summary, errors.Join(failures...)
 		}

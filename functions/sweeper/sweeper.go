@@ -5,10 +5,10 @@ import (
 	"context"
 	"log/slog"
 
-	"sexton/shared/fault"
-	"sexton/shared/invocation"
-	"sexton/shared/sweep"
-	"sexton/shared/sweep/setup"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/fault"
+	"sexton/shared/jobs/sweep"
+	"sexton/shared/jobs/sweep/setup"
 )
 
 // Name is the function's folder.
@@ -16,21 +16,21 @@ const Name = "sweeper"
 
 // Function returns the function. Without rules it does nothing, and with wrong
 // settings every invocation fails.
-func Function(session *setup.Session) invocation.Function {
-	return invocation.Function{Name: Name, Run: func(ctx context.Context, request *invocation.Request) (invocation.Summary, error) {
+func Function(session *setup.Session) host.Function {
+	return host.Function{Name: Name, Run: func(ctx context.Context, request *host.Request) (host.Summary, error) {
 		result, err := session.RunOnce(ctx, request.Log)
 		switch {
 		case fault.Is(err, fault.Settings) && result.Rules == 0:
 			return nil, err
 		case !session.HasRules():
-			return invocation.Off(Name).Run(ctx, request)
+			return host.Off(Name).Run(ctx, request)
 		default:
 			return summary(result.Totals), err
 		}
 	}}
 }
 
-func summary(totals sweep.Totals) invocation.Summary {
+func summary(totals sweep.Totals) host.Summary {
 	return append(sweep.CountAttrs(totals.Counts),
 		slog.Int("rules", totals.Rules), slog.Int("rules_due", totals.Due),
 		slog.Int("rules_unfinished", totals.Unfinished), slog.Int("rules_failed", totals.Broken))

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/functions/sweeper"
-	"sexton/shared/config"
-	"sexton/shared/fault"
-	"sexton/shared/invocation"
-	"sexton/shared/sweep/setup"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/config"
+	"sexton/shared/core/fault"
+	"sexton/shared/jobs/sweep/setup"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/tableserver"
 )
@@ -31,7 +31,7 @@ func TestSummary(t *testing.T) {
 		}))
 		session := c.Open()
 		defer session.Close()
-		summary, err := sweeper.Function(session).Run(t.Context(), &invocation.Request{Log: slog.New(slog.DiscardHandler)})
+		summary, err := sweeper.Function(session).Run(t.Context(), &host.Request{Log: slog.New(slog.DiscardHandler)})
 		return slog.GroupValue(summary...).String(), err
 	}
 

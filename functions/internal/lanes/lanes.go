@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"sexton/shared/bus"
-	"sexton/shared/fault"
-	"sexton/shared/invocation"
-	"sexton/shared/purge"
+	"sexton/shared/azure/bus"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/fault"
+	"sexton/shared/jobs/purge"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 )
 
 // Work handles one hub's part of a batch.
-type Work[Item any] func(context.Context, *slog.Logger, []Item) (invocation.Summary, error)
+type Work[Item any] func(context.Context, *slog.Logger, []Item) (host.Summary, error)
 
 // Lanes has a lane for each hub.
 type Lanes[Item any] struct {
@@ -71,7 +71,7 @@ func (l *Lanes[Item]) Run(ctx context.Context, log *slog.Logger, byHub map[bus.H
 			defer lane.end(started)
 			ctx, log := context.WithoutCancel(ctx), log.With(slog.String("hub", lane.name))
 			summary, err := lane.run(ctx, log, items, min(l.atOnce, int64(len(items))))
-			invocation.LogSummary(ctx, log, started, summary, err)
+			host.LogSummary(ctx, log, started, summary, err)
 			done <- err
 		}()
 		go func() {
@@ -92,7 +92,7 @@ func (l *Lanes[Item]) Run(ctx context.Context, log *slog.Logger, byHub map[bus.H
 	return errs
 }
 
-func (l *lane[Item]) run(ctx context.Context, log *slog.Logger, items []Item, weight int64) (summary invocation.Summary, err error) {
+func (l *lane[Item]) run(ctx context.Context, log *slog.Logger, items []Item, weight int64) (summary host.Summary, err error) {
 	held := min(maxItems, int64(len(items)))
 	if !l.held.TryAcquire(held) {
 		return nil, &fault.Error{Cause: fault.Timeout, Code: "HubTooFarBehind"}

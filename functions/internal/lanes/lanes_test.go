@@ -10,9 +10,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"sexton/shared/bus"
-	"sexton/shared/fault"
-	"sexton/shared/invocation"
+	"sexton/shared/azure/bus"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/fault"
 )
 
 func TestAHubThatHangsHoldsUpOneInvocationForASecond(t *testing.T) {
@@ -20,12 +20,12 @@ func TestAHubThatHangsHoldsUpOneInvocationForASecond(t *testing.T) {
 		var healthy, hung atomic.Int64
 		recovered := make(chan struct{})
 		lanes := New[int](100)
-		lanes.Add("a", "healthy", func(_ context.Context, _ *slog.Logger, items []int) (invocation.Summary, error) {
+		lanes.Add("a", "healthy", func(_ context.Context, _ *slog.Logger, items []int) (host.Summary, error) {
 			time.Sleep(10 * time.Millisecond)
 			healthy.Add(int64(len(items)))
 			return nil, nil
 		})
-		lanes.Add("b", "hung", func(_ context.Context, _ *slog.Logger, items []int) (invocation.Summary, error) {
+		lanes.Add("b", "hung", func(_ context.Context, _ *slog.Logger, items []int) (host.Summary, error) {
 			hung.Add(int64(len(items)))
 			<-recovered
 			return nil, nil
@@ -45,8 +45,8 @@ func TestAHubThatHangsHoldsUpOneInvocationForASecond(t *testing.T) {
 
 func TestAPanicCostsOnlyItsHub(t *testing.T) {
 	lanes, worked := New[int](1), false
-	lanes.Add("a", "broken", func(context.Context, *slog.Logger, []int) (invocation.Summary, error) { panic("a defect") })
-	lanes.Add("b", "healthy", func(context.Context, *slog.Logger, []int) (invocation.Summary, error) {
+	lanes.Add("a", "broken", func(context.Context, *slog.Logger, []int) (host.Summary, error) { panic("a defect") })
+	lanes.Add("b", "healthy", func(context.Context, *slog.Logger, []int) (host.Summary, error) {
 		worked = true
 		return nil, nil
 	})

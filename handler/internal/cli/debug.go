@@ -13,8 +13,8 @@ import (
 	"sync"
 	"unicode"
 
-	"sexton/shared/config"
-	"sexton/shared/fault"
+	"sexton/shared/core/config"
+	"sexton/shared/core/fault"
 )
 
 const (

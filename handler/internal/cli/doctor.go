@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/job"
-	"sexton/shared/config"
-	"sexton/shared/doctor"
-	"sexton/shared/progress"
+	"sexton/shared/core/config"
+	"sexton/shared/core/doctor"
+	"sexton/shared/core/progress"
 )
 
 const doctorName = "doctor"

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"sexton/shared/config"
-	"sexton/shared/fault"
+	"sexton/shared/core/config"
+	"sexton/shared/core/fault"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"github.com/mitchellh/go-wordwrap"
 
 	"sexton/handler/internal/job"
-	"sexton/shared/progress"
+	"sexton/shared/core/progress"
 )
 
 // SampleSize is how many items of a long list a summary shows.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"sexton/shared/config"
-	"sexton/shared/fault"
+	"sexton/shared/core/config"
+	"sexton/shared/core/fault"
 )
 
 func TestWrap(t *testing.T) {

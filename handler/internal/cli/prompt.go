@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"sexton/shared/fault"
-	"sexton/shared/progress"
+	"sexton/shared/core/fault"
+	"sexton/shared/core/progress"
 )
 
 // CanAsk reports whether a person is there to answer [App.Confirm].

@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/job"
-	"sexton/shared/config"
-	"sexton/shared/fault"
-	"sexton/shared/progress"
+	"sexton/shared/core/config"
+	"sexton/shared/core/fault"
+	"sexton/shared/core/progress"
 )
 
 const defaultSettingsFile = "local.settings.json"

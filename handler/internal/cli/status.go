@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/job"
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
 )
 
 func (a *App) statusCommand() *cobra.Command {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"sexton/shared/config"
-	"sexton/shared/doctor"
-	"sexton/shared/invocation"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/config"
+	"sexton/shared/core/doctor"
 )
 
 // Job is one of Sexton's jobs.
@@ -47,7 +47,7 @@ type Description struct {
 
 // Session is an open job, which keeps its clients until it is closed.
 type Session interface {
-	Functions() ([]invocation.Function, error)
+	Functions() ([]host.Function, error)
 	// Status reads the job's part of `sexton status`, or nil if it has none.
 	// It is asked even while the job is off.
 	Status(context.Context) (Report, error)

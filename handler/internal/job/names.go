@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"sexton/handler/internal/metrics"
-	"sexton/shared/config"
-	"sexton/shared/invocation"
-	"sexton/shared/storage"
+	"sexton/shared/azure/host"
+	"sexton/shared/azure/storage"
+	"sexton/shared/core/config"
+	"sexton/shared/core/metrics"
 )
 
 // StatusKeySetting is the key that `sexton run` asks of callers of /api/status.
@@ -72,14 +72,14 @@ type refused struct {
 	err       error
 }
 
-func (r refused) Functions() ([]invocation.Function, error) { return nil, r.err }
-func (r refused) Status(context.Context) (Report, error)    { return nil, r.err }
-func (refused) Metrics(*metrics.Job)                        {}
+func (r refused) Functions() ([]host.Function, error)    { return nil, r.err }
+func (r refused) Status(context.Context) (Report, error) { return nil, r.err }
+func (refused) Metrics(*metrics.Job)                     {}
 
 // Timers gives the job's first function a timer that logs the error again and again.
 func (r refused) Timers() ([]Timer, error) {
 	if len(r.functions) == 0 {
 		return nil, nil
 	}
-	return []Timer{EveryFiveMinutes(invocation.Function{Name: r.functions[0]}, r.err)}, nil
+	return []Timer{EveryFiveMinutes(host.Function{Name: r.functions[0]}, r.err)}, nil
 }

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"sexton/shared/config"
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
+	"sexton/shared/core/config"
 )
 
 // Place is a hub, account or database that settings point a job at.

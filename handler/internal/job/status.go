@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"sexton/shared/fault"
-	"sexton/shared/invocation"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/fault"
 )
 
 // Status has a section for each job that has something to show.
@@ -34,7 +34,7 @@ func (s Sessions) Status(ctx context.Context) Status {
 				return err
 			})
 			if section.err != nil {
-				section.report = unreadStatus{Error: invocation.ErrorText(section.err)}
+				section.report = unreadStatus{Error: host.ErrorText(section.err)}
 			}
 			sections[i] = section
 		})

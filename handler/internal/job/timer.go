@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"sexton/handler/internal/metrics"
-	"sexton/shared/invocation"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/metrics"
 )
 
 // Scheduled is a [Session] with work for `sexton run`.
@@ -21,7 +21,7 @@ type Scheduled interface {
 // process, but another replica may run it at the same time.
 type Timer struct {
 	// Function winds down when its context ends.
-	Function invocation.Function
+	Function host.Function
 	// Hub is set where a job has a timer for each hub.
 	Hub string
 	// Next returns the schedule's first time after the given one, or zero if there is none.
@@ -36,10 +36,10 @@ type Timer struct {
 
 // EveryFiveMinutes returns the timer of a function that works out by itself
 // what is due. The sweeper's and the eraser's function.json have this schedule.
-func EveryFiveMinutes(function invocation.Function, settingsErr error) Timer {
+func EveryFiveMinutes(function host.Function, settingsErr error) Timer {
 	const interval = 5 * time.Minute
 	if settingsErr != nil {
-		function = invocation.Failing(function.Name, settingsErr)
+		function = host.Failing(function.Name, settingsErr)
 	}
 	return Timer{Function: function, AtStart: true, Err: settingsErr, Next: func(after time.Time) time.Time {
 		return after.Truncate(interval).Add(interval)

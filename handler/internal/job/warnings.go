@@ -7,8 +7,8 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"sexton/shared/config"
-	"sexton/shared/doctor"
+	"sexton/shared/core/config"
+	"sexton/shared/core/doctor"
 )
 
 const (

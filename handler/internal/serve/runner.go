@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"sexton/handler/internal/job"
-	"sexton/handler/internal/metrics"
-	"sexton/shared/config"
-	"sexton/shared/doctor"
-	"sexton/shared/invocation"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/config"
+	"sexton/shared/core/doctor"
+	"sexton/shared/core/metrics"
 )
 
 // stopGrace is how long the work under way may take to end. The process must be gone in 20 s.
@@ -103,7 +103,7 @@ func (r *Runner) Run(ctx context.Context, listener net.Listener) (err error) {
 	select {
 	case <-ctx.Done():
 	case err = <-served:
-		r.log.Error("cannot serve", slog.String("error", invocation.ErrorText(err)))
+		r.log.Error("cannot serve", slog.String("error", host.ErrorText(err)))
 		stop()
 	}
 	r.windDown(&loops)

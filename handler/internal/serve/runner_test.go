@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/handler/internal/job"
-	"sexton/handler/internal/metrics"
-	"sexton/shared/config"
-	"sexton/shared/invocation"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/config"
+	"sexton/shared/core/metrics"
 	"sexton/shared/testbed/process"
 )
 
@@ -61,7 +61,7 @@ func (h *harness) get(path string) *httptest.ResponseRecorder {
 }
 
 func everyFiveMinutes(name string, work func(context.Context) error) job.Timer {
-	return job.EveryFiveMinutes(invocation.Function{Name: name, Run: func(ctx context.Context, _ *invocation.Request) (invocation.Summary, error) {
+	return job.EveryFiveMinutes(host.Function{Name: name, Run: func(ctx context.Context, _ *host.Request) (host.Summary, error) {
 		return nil, work(ctx)
 	}}, nil)
 }

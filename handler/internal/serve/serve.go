@@ -12,9 +12,8 @@ import (
 
 	"sexton/functions/status"
 	"sexton/handler/internal/job"
-	"sexton/shared/config"
-	"sexton/shared/invocation"
-	"sexton/shared/telemetry"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/config"
 )
 
 // Host serves the jobs' functions until the host kills the process.
@@ -23,11 +22,11 @@ func Host(jobs job.Set, settings config.Settings, port string) error {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
 	}
-	log := telemetry.HostLogger(os.Stdout, os.Stderr)
+	log := host.Logger(os.Stdout, os.Stderr)
 	logFindings(jobs, settings, log)
 	sessions := jobs.Open(settings, log)
 	defer sessions.Close()
-	server := newServer(invocation.NewHandler(log, Functions(sessions, log)), log)
+	server := newServer(host.NewHandler(log, Functions(sessions, log)), log)
 	server.Addr = net.JoinHostPort("127.0.0.1", port)
 	return server.ListenAndServe()
 }
@@ -44,20 +43,20 @@ func newServer(handler http.Handler, log *slog.Logger) *http.Server {
 }
 
 // Functions builds every function. Wrong settings fail only their own job.
-func Functions(sessions job.Sessions, log *slog.Logger) []invocation.Function {
-	all := []invocation.Function{statusFunction(sessions)}
+func Functions(sessions job.Sessions, log *slog.Logger) []host.Function {
+	all := []host.Function{statusFunction(sessions)}
 	for _, session := range sessions {
 		if !session.On {
 			for _, name := range session.FunctionNames {
-				all = append(all, invocation.Off(name))
+				all = append(all, host.Off(name))
 			}
 			continue
 		}
 		functions, err := session.Functions()
 		if err != nil {
-			log.Error("job cannot start", slog.String("job", session.Name), slog.String("error", invocation.ErrorText(err)))
+			log.Error("job cannot start", slog.String("job", session.Name), slog.String("error", host.ErrorText(err)))
 			for _, name := range session.FunctionNames {
-				functions = append(functions, invocation.Failing(name, err))
+				functions = append(functions, host.Failing(name, err))
 			}
 		}
 		all = append(all, functions...)
@@ -65,8 +64,8 @@ func Functions(sessions job.Sessions, log *slog.Logger) []invocation.Function {
 	return all
 }
 
-func statusFunction(sessions job.Sessions) invocation.Function {
-	return invocation.Function{
+func statusFunction(sessions job.Sessions) host.Function {
+	return host.Function{
 		Name:  status.Name,
 		Route: status.Route,
 		Serve: status.Serve(func(ctx context.Context) (job.Status, bool) {

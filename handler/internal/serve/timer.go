@@ -9,9 +9,9 @@ import (
 	"github.com/google/uuid"
 
 	"sexton/handler/internal/job"
-	"sexton/handler/internal/metrics"
-	"sexton/shared/fault"
-	"sexton/shared/invocation"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/fault"
+	"sexton/shared/core/metrics"
 )
 
 const (
@@ -83,9 +83,9 @@ func (t *timer) run(ctx context.Context, started time.Time) {
 	limited, cancel := context.WithTimeout(ctx, runTimeout)
 	defer cancel()
 	log := t.log.With(slog.String("invocation", uuid.NewString()))
-	var summary invocation.Summary
+	var summary host.Summary
 	err := fault.Guard(func() (err error) {
-		summary, err = t.Function.Run(limited, &invocation.Request{Log: log})
+		summary, err = t.Function.Run(limited, &host.Request{Log: log})
 		return err
 	})
 	if ctx.Err() != nil {
@@ -95,7 +95,7 @@ func (t *timer) run(ctx context.Context, started time.Time) {
 		}
 	}
 	t.metrics.Ended(started, err)
-	invocation.LogSummary(ctx, log, started, summary, err)
+	host.LogSummary(ctx, log, started, summary, err)
 }
 
 // runningFor returns the age of the run under way.

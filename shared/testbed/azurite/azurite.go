@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
 	"sexton/shared/testbed/checkout"
 	"sexton/shared/testbed/process"
 )

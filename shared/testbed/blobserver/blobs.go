@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
 )
 
 // Blob is a block blob. Its metadata names are in lower case.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
 )
 
 // Azurite has neither soft delete nor versions, so these tests follow Azure's documentation.

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
 	"sexton/shared/testbed/azurite"
 )
 

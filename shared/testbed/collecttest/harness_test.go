@@ -11,8 +11,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/collect/setup"
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
+	"sexton/shared/jobs/collect/setup"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/taskhub"

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"sexton/shared/result"
+	"sexton/shared/core/result"
 )
 
 func TestApplyWithoutThePlansMarkerSettingIsNoSuccess(t *testing.T) {

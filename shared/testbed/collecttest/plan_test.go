@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"sexton/shared/collect"
-	"sexton/shared/collect/planfile"
+	"sexton/shared/jobs/collect"
+	"sexton/shared/jobs/collect/planfile"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/taskhub"

@@ -21,7 +21,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"golang.org/x/sync/errgroup"
 
-	"sexton/shared/collect"
+	"sexton/shared/jobs/collect"
 	"sexton/shared/testbed/taskhub"
 )
 

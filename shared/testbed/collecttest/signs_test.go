@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/collect"
-	"sexton/shared/collect/setup"
+	"sexton/shared/jobs/collect"
+	"sexton/shared/jobs/collect/setup"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/taskhub"

@@ -9,7 +9,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
 	"sexton/shared/testbed/tableserver"
 )
 

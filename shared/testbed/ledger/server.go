@@ -17,8 +17,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"sexton/shared/internal/draftpb"
-	"sexton/shared/internal/releasedpb"
+	"sexton/shared/durable/scheduler/draftpb"
+	"sexton/shared/durable/scheduler/releasedpb"
 )
 
 // TaskHub is the server's one hub, unless its options name another.

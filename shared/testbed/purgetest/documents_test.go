@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/purge/restore"
-	"sexton/shared/state"
+	"sexton/shared/azure/state"
+	"sexton/shared/durable/restore"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/ledger"

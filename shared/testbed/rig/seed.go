@@ -12,9 +12,9 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/lease"
 	"golang.org/x/sync/errgroup"
 
-	"sexton/shared/config"
-	"sexton/shared/payload"
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
+	"sexton/shared/core/config"
+	"sexton/shared/durable/payload"
 	"sexton/shared/testbed/azurite"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/ledger"

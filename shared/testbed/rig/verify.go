@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
 )
 
 const (

@@ -18,10 +18,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/config"
-	"sexton/shared/fault"
-	"sexton/shared/storage"
-	"sexton/shared/table"
+	"sexton/shared/azure/storage"
+	"sexton/shared/azure/table"
+	"sexton/shared/core/config"
+	"sexton/shared/core/fault"
 	"sexton/shared/testbed/azurite"
 	"sexton/shared/testbed/tableserver"
 )

@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
 	"sexton/shared/testbed/azurite"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/collect"
+	"sexton/shared/jobs/collect"
 	"sexton/shared/testbed/checkout"
 )
 

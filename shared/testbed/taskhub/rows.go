@@ -3,7 +3,7 @@ package taskhub
 import (
 	"time"
 
-	"sexton/shared/collect"
+	"sexton/shared/jobs/collect"
 )
 
 // Instance is an orchestration's state and its current execution's history.

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/process"

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"sexton/shared/payload"
+	"sexton/shared/durable/payload"
 	"sexton/shared/testbed/blobserver"
 )
 

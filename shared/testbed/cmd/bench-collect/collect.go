@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"sexton/shared/collect"
-	"sexton/shared/collect/setup"
+	"sexton/shared/jobs/collect"
+	"sexton/shared/jobs/collect/setup"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/taskhub"
 )

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"sexton/shared/collect"
-	"sexton/shared/collect/setup"
+	"sexton/shared/jobs/collect"
+	"sexton/shared/jobs/collect/setup"
 	"sexton/shared/testbed/taskhub"
 )
 

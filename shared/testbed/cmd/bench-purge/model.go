@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"sexton/shared/config"
-	"sexton/shared/payload"
-	"sexton/shared/purge"
-	"sexton/shared/scheduler"
+	"sexton/shared/core/config"
+	"sexton/shared/durable/payload"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge"
 )
 
 // The .NET worker's schedule at its best setting.

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"sexton/shared/table"
+	"sexton/shared/azure/table"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/checkout"
 	"sexton/shared/testbed/cli"

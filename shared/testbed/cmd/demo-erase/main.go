@@ -10,7 +10,7 @@ import (
 	"os"
 	"strings"
 
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
 	"sexton/shared/testbed/azurite"
 	"sexton/shared/testbed/database"
 	"sexton/shared/testbed/erasetest"

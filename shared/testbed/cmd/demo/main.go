@@ -16,7 +16,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"sexton/shared/progress"
+	"sexton/shared/core/progress"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/rig"

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"sexton/shared/storage"
+	"sexton/shared/azure/storage"
 	"sexton/shared/testbed/azurite"
 	"sexton/shared/testbed/checkout"
 	"sexton/shared/testbed/collecttest"

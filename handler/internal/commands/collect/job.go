@@ -1,0 +1,68 @@
+// Package collectcmd is the collector's commands and their text. The job has no
+// function: a person starts it.
+package collectcmd
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"sexton/handler/internal/cli"
+	"sexton/handler/internal/job"
+	"sexton/shared/azure/host"
+	"sexton/shared/core/config"
+	"sexton/shared/core/doctor"
+	"sexton/shared/jobs/collect/setup"
+	purgesetup "sexton/shared/jobs/purge/setup"
+)
+
+// Job deletes the payloads that nothing refers to and no tombstone names.
+type Job struct{}
+
+// Describe implements [job.Job].
+func (Job) Describe() job.Description {
+	return job.Description{Name: setup.Name, Settings: purgesetup.Settings}
+}
+
+// Configured implements [job.Job]. No setting turns this job on.
+func (Job) Configured(config.Settings) bool { return false }
+
+// Open implements [job.Job].
+func (Job) Open(settings config.Settings, _ *slog.Logger) job.Session {
+	return unscheduled{setup.OpenStatus(settings)}
+}
+
+// unscheduled is the session of a job that has no function, only a status.
+type unscheduled struct{ status *setup.Status }
+
+func (unscheduled) Functions() ([]host.Function, error)    { return nil, nil }
+func (unscheduled) Check(context.Context) []doctor.Finding { return nil }
+func (u unscheduled) Close()                               { u.status.Close() }
+
+func (u unscheduled) Status(ctx context.Context) (job.Report, error) {
+	collections, err := u.status.Collections(ctx)
+	if len(collections) == 0 {
+		return nil, err
+	}
+	return statusReport{collections}, nil
+}
+
+// Commands implements [cli.Job].
+func (Job) Commands(a *cli.App) []*cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "collect",
+		Short: "Find and delete the orphaned payloads that have no tombstone",
+		Long: `Collect finds payload blobs that no instance, history or entity refers to any more.
+It reaches what the purge cannot: blobs retired before ` + "`sexton enable`" + `, and v1 tokens.
+
+Plan changes nothing. A day later, apply scans again and deletes what both scans found.`,
+		Example: `  sexton collect plan --out plan.jsonl --longest-signal-delay 0
+  sexton collect list plan.jsonl
+  sexton collect apply plan.jsonl --no-other-hubs`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(planCommand(a), listCommand(a), applyCommand(a))
+	return []*cobra.Command{cmd}
+}

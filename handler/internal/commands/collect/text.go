@@ -1,0 +1,121 @@
+package collectcmd
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"sexton/handler/internal/cli"
+	"sexton/shared/core/config"
+	"sexton/shared/durable/payload"
+	"sexton/shared/jobs/collect"
+	"sexton/shared/jobs/collect/planfile"
+	"sexton/shared/jobs/collect/setup"
+)
+
+const unseen = "No scan sees a token in an exported history, in a client without the payload store, or in a hub that is not configured."
+
+var reasons = []struct {
+	verdict collect.Verdict
+	text    string
+}{
+	{collect.Referenced, "a hub refers to it"},
+	{collect.Recent, "younger than the grace and the signal delay"},
+	{collect.HeldBack, "unfinished work holds the horizon back"},
+	{collect.Unmarked, "an orphan, but it has no marker"},
+	{collect.OtherOwner, "it has another owner's marker"},
+	{collect.NotPayload, "not a block blob with a payload's name"},
+}
+
+func writeKept(w io.Writer, kept setup.Kept) {
+	fmt.Fprintln(w, "STAYS\tBLOBS\tSIZE\tWHY")
+	for _, reason := range reasons {
+		if sum := kept[reason.verdict]; sum.Blobs > 0 {
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", reason.verdict, humanize.Comma(sum.Blobs), cli.Size(sum.Bytes), reason.text)
+		}
+	}
+}
+
+func writeHubs(w io.Writer, hubs []collect.HubCount) {
+	for _, hub := range hubs {
+		fmt.Fprintf(w, "Read hub %s: %s and %s.\n", hub.Name, count(int64(hub.Instances), "instance"), count(int64(hub.Entities), "entity"))
+	}
+}
+
+func writeHorizon(w io.Writer, scanned setup.Scanned, margin collect.Margin) {
+	fmt.Fprintf(w, "The horizon is %s, with a grace of %s and a signal delay of %s. Newer blobs stay.\n",
+		clock(scanned.Horizon), inWords(margin.Grace), inWords(margin.SignalDelay))
+	if scanned.HeldBy == nil {
+		fmt.Fprintln(w, "Nothing holds it back.")
+	} else {
+		fmt.Fprintln(w, describeHold(scanned.HeldBy))
+	}
+}
+
+// termsOf says what a plan rests on.
+func termsOf(plan *planfile.File) string {
+	terms := fmt.Sprintf("The plan was made at %s, with a grace of %s and a signal delay of %s. Its horizon is %s.",
+		clock(plan.Made), inWords(plan.Margin.Grace), inWords(plan.Margin.SignalDelay), clock(plan.Horizon))
+	if plan.Stated.Retention != collect.DefaultRetention {
+		terms += " It states a shortest retention of " + inWords(plan.Stated.Retention) + "."
+	}
+	if retired := plan.Stated.RetiredHubs; len(retired) > 0 {
+		terms += " It states that these hubs are retired: " + cli.Item(strings.Join(retired, ", ")) + "."
+	}
+	return terms
+}
+
+func describeHold(hold *collect.Hold) string {
+	kind, state := "Instance", "unfinished"
+	if hold.Entity {
+		kind, state = "Entity", "locked or backlogged"
+	}
+	return fmt.Sprintf("%s %s of hub %s holds it back: %s since %s.", kind, cli.Item(hold.ID), hold.Hub, state, clock(hold.Since))
+}
+
+func count(n int64, noun string) string {
+	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
+}
+
+func blobsAndSize(sum payload.Sum) string {
+	return count(sum.Blobs, "blob") + " (" + cli.Size(sum.Bytes) + ")"
+}
+
+func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+
+func inWords(d time.Duration) string {
+	period, _ := config.ParsePeriod(fmt.Sprintf("%ds", d/time.Second)) // zero is refused, and is the zero Period
+	return period.String()
+}
+
+func containerOf(plan *planfile.File) string { return cli.Item(plan.Account + "/" + plan.Container) }
+
+func hubsOf(plan *planfile.File) string {
+	var names []string
+	for _, hub := range plan.Hubs {
+		names = append(names, cli.Item(hub.Name))
+	}
+	return english.PluralWord(len(names), "hub", "") + " " + english.WordSeries(names, "and")
+}
+
+var shellSafe = regexp.MustCompile(`^[\w./-]+$`)
+
+// forShell lets a command with this path in it be pasted.
+func forShell(path string) string {
+	if strings.HasPrefix(path, "-") {
+		path = "./" + path
+	}
+	return quoted(path)
+}
+
+func quoted(word string) string {
+	if shellSafe.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(cli.Item(word), "'", `'\''`) + "'"
+}

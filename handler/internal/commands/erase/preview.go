@@ -1,0 +1,107 @@
+package erasecmd
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"sexton/handler/internal/cli"
+	"sexton/shared/core/fault"
+	"sexton/shared/core/progress"
+	"sexton/shared/jobs/erase"
+	"sexton/shared/jobs/erase/setup"
+)
+
+func previewCommand(a *cli.App) *cobra.Command {
+	return &cobra.Command{
+		Use:   "preview TYPE TENANT",
+		Short: "Count what a task would erase, without enqueueing it",
+		Long: `Count a tenant's data at each target of a type. It changes nothing, needs no task
+table, and also counts while the tenant still exists.`,
+		Example: "  sexton erase preview events t1\n  sexton erase preview events t1 --json",
+		Args:    cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			settings, err := setup.Read(a.Settings)
+			if err != nil {
+				return err
+			}
+			taskType := erase.TypeName(args[0])
+			if !slices.Contains(settings.Types(), taskType) {
+				a.WarnOfMissingConfig("No type of erasure is known here.")
+				return cli.Refuse(unknownTypeText(settings, taskType))
+			}
+			session := settings.Open()
+			defer session.Close()
+			stop := progress.Show(a.Stderr, func(time.Duration) string { return "counting" })
+			preview, err := session.PreviewTenant(cmd.Context(), taskType, args[1])
+			stop()
+			if err != nil {
+				return err
+			}
+			if preview.Error != nil && preview.Error.Cause == erase.BadTenant {
+				return cli.Refuse(failureText(preview.Error, 0))
+			}
+			report := tenantReport{TaskPreview: preview}
+			report.WouldDelete, report.WouldAnonymise = preview.Totals()
+			if err := a.Print(report); err != nil || preview.Error == nil {
+				return err
+			}
+			return cli.Fail(failureText(preview.Error, 0) + "; `sexton doctor` looks for the cause")
+		},
+	}
+}
+
+func unknownTypeText(settings *setup.Config, taskType string) string {
+	text := fmt.Sprintf("the type %.64q is not under erasures: in sexton.yaml", taskType)
+	if similar := settings.SimilarType(taskType); similar != "" {
+		return fmt.Sprintf("%s; did you mean %q?", text, similar)
+	}
+	if types := settings.Types(); len(types) > 0 && len(types) <= cli.SampleSize {
+		return text + ", which has " + strings.Join(types, ", ")
+	}
+	return text
+}
+
+type tenantReport struct {
+	erase.TaskPreview
+	WouldDelete    int64 `json:"would_delete"`
+	WouldAnonymise int64 `json:"would_anonymise"`
+}
+
+func (r tenantReport) WriteText(w io.Writer) {
+	if len(r.Targets) == 0 {
+		return
+	}
+	fmt.Fprintln(w, "TARGET\tWOULD DELETE\tWOULD ANONYMISE\tNOTE")
+	for _, t := range r.Targets {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", t.Target, countText(t.WouldDelete, t.Error), countText(t.WouldAnonymise, t.Error),
+			targetNote(t.Policy, t.Remainder, causeText(t.Error, 0)))
+	}
+	if r.Error == nil {
+		fmt.Fprintf(w, "A task would %s. Nothing was changed.\n", effectText(r.WouldDelete, r.WouldAnonymise))
+	}
+	if r.Held {
+		fmt.Fprintln(w, "It would be held for now: "+tenantExistsNote+".")
+	}
+}
+
+// countText does not let a count that failed read as a zero.
+func countText(count int64, failure *fault.Error) string {
+	if failure != nil {
+		return "?"
+	}
+	return humanize.Comma(count)
+}
+
+func effectText(deleted, anonymised int64) string {
+	text := "delete " + humanize.Comma(deleted)
+	if anonymised > 0 {
+		text += " and anonymise " + humanize.Comma(anonymised)
+	}
+	return text
+}

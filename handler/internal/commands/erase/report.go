@@ -1,0 +1,247 @@
+package erasecmd
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"sexton/handler/internal/cli"
+	"sexton/shared/core/fault"
+	"sexton/shared/core/result"
+	"sexton/shared/jobs/erase"
+	"sexton/shared/jobs/erase/setup"
+	"sexton/shared/jobs/erase/sqldb"
+)
+
+type migrationReport struct {
+	// FormatVersion is that of the rows.
+	FormatVersion int `json:"format_version"`
+	TableFormat   int `json:"table_format"`
+	// Applied is 1 if the table was created or upgraded, and else 0.
+	Applied int `json:"applied"`
+}
+
+func (m migrationReport) WriteText(w io.Writer) {
+	verb := "is now"
+	if m.Applied == 0 {
+		verb = "was already"
+	}
+	fmt.Fprintf(w, "%s %s at format %d.\n", sqldb.TaskTable, verb, m.TableFormat)
+}
+
+type schemaReport struct {
+	Engine        sqldb.Engine `json:"engine"`
+	FormatVersion int          `json:"format_version"`
+	TableFormat   int          `json:"table_format"`
+	SQL           string       `json:"sql"`
+}
+
+func (s schemaReport) WriteText(w io.Writer) { fmt.Fprint(w, s.SQL) }
+
+type taskReport erase.Task
+
+func (t taskReport) WriteText(w io.Writer) {
+	listReport{Tasks: []erase.Task{erase.Task(t)}}.WriteText(w)
+}
+
+type listReport struct {
+	Tasks []erase.Task `json:"tasks"`
+	More  bool         `json:"more"`
+}
+
+func (l listReport) WriteText(w io.Writer) {
+	if len(l.Tasks) == 0 {
+		fmt.Fprintln(w, "No tasks.")
+		return
+	}
+	fmt.Fprintln(w, "ID\tTYPE\tTENANT\tSTATE\tDELETED\tCREATED\tNOTE")
+	for _, task := range l.Tasks {
+		fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\t%s\t%s\n", task.ID, cell(task.Type), cell(task.Tenant), cell(string(task.State)),
+			humanize.Comma(task.Deleted), task.CreatedAt.Format(time.RFC3339), taskNote(task))
+	}
+	if l.More {
+		fmt.Fprintln(w, "There are older tasks; raise --limit to see them.")
+	}
+}
+
+// cell quotes a value that would break the table or hide a space.
+func cell(value string) string {
+	if quoted := strconv.Quote(value); value == "" || quoted[1:len(quoted)-1] != value || strings.Contains(value, " ") {
+		return quoted
+	}
+	return value
+}
+
+const (
+	tenantExistsNote = "a guard found that the tenant still exists"
+	lockedNote       = "an open transaction locks its row"
+)
+
+// heldNote says why a task is held. notBefore is zero if a guard holds it.
+func heldNote(notBefore time.Time) string {
+	if notBefore.IsZero() {
+		return tenantExistsNote
+	}
+	return "it waits for a newer task's grace period, until " + timeText(notBefore)
+}
+
+func taskNote(task erase.Task) string {
+	switch {
+	case task.State == erase.Waiting && task.Failures > 0:
+		return failureText(task.Error, task.Kept) + "; its type is not under erasures: in the sexton.yaml here"
+	case task.State == erase.Waiting:
+		return "its type is not under erasures: in sexton.yaml, or a later release enqueued it"
+	case task.State == erase.Scheduled:
+		return "not before " + task.NotBefore.Format(time.RFC3339)
+	case task.State == erase.Held:
+		return tenantExistsNote
+	case !slices.Contains(erase.States, task.State):
+		return "no run takes a task in this state; `sexton erase retry` makes it pending"
+	case task.State == erase.Cancelled:
+		return strings.TrimSpace("cancelled " + timeText(task.FinishedAt))
+	case task.State == erase.Completed:
+		return "finished " + task.FinishedAt.Format(time.RFC3339)
+	case task.State == erase.Retrying && task.RetryAt.IsZero():
+		return "its worker has stopped; the next run counts that as a crash"
+	case task.State == erase.Retrying:
+		return fmt.Sprintf("%s; failure %d of %d, next try %s", failureText(task.Error, task.Kept), task.Failures, erase.MaxFailures, task.RetryAt.Format(time.RFC3339))
+	default:
+		return failureText(task.Error, task.Kept)
+	}
+}
+
+// failureText is causeText with the place of the failure.
+func failureText(failure *fault.Error, kept int64) string {
+	if failure != nil && failure.Target != "" {
+		return causeText(failure, kept) + ", at " + cli.Item(failure.Target)
+	}
+	return causeText(failure, kept)
+}
+
+func causeText(failure *fault.Error, kept int64) string {
+	switch {
+	case failure == nil:
+		return ""
+	case failure.Cause == erase.BadTenant:
+		return cmp.Or(erase.ExplainRefusal(failure.Code), failure.Error())
+	case failure.Cause == erase.Locked:
+		return lockedNote
+	case failure.Cause == erase.LeaseLost && failure.Code == erase.WasCancelled:
+		return "it was cancelled"
+	case failure.Cause == erase.SoftDeleted:
+		return "soft delete or a table's history keeps " + humanize.Comma(kept) + " recoverable"
+	case failure.Cause == sqldb.OtherNotation:
+		return "a table writes this GUID differently; add a task with the id as the table has it"
+	case kept > 0:
+		return failure.Error() + ", " + humanize.Comma(kept) + " kept"
+	default:
+		return failure.Error()
+	}
+}
+
+type runReport struct {
+	setup.Result
+	// Queue counts all tasks after the run. It is absent if the run broke off.
+	Queue map[erase.State]int64 `json:"queue,omitempty"`
+}
+
+func (r runReport) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "deleted\t%s\n", humanize.Comma(r.Deleted))
+	if r.Anonymised > 0 {
+		fmt.Fprintf(w, "anonymised\t%s\n", humanize.Comma(r.Anonymised))
+	}
+	fmt.Fprintf(w, "completed\t%s\n", humanize.Comma(int64(r.Completed)))
+	for _, note := range r.Incomplete {
+		text := failureText(note.Error, note.Kept)
+		if note.Outcome == erase.OutcomeHeld {
+			text = heldNote(note.NotBefore)
+		}
+		fmt.Fprintf(w, "task %d\t%s\n", note.Task, strings.TrimSuffix(string(note.Outcome)+": "+text, ": "))
+	}
+	if more := r.Retained + r.Held + r.Paused + r.Failed + r.Abandoned + r.Lost + r.Locked - len(r.Incomplete); more > 0 {
+		fmt.Fprintf(w, "and\t%s more that are not complete\n", humanize.Comma(int64(more)))
+	}
+	if r.Queue != nil {
+		fmt.Fprintf(w, "queue\t%s\n", countsText(r.Queue))
+	}
+}
+
+func countsText(tasks map[erase.State]int64) string {
+	var counts []string
+	for _, state := range erase.States {
+		if tasks[state] > 0 {
+			counts = append(counts, humanize.Comma(tasks[state])+" "+string(state))
+		}
+	}
+	return cmp.Or(strings.Join(counts, ", "), "empty")
+}
+
+type previewReport struct {
+	DryRun bool `json:"dry_run"`
+	erase.Preview
+	Run  result.Run `json:"run"`
+	list bool
+}
+
+func (p previewReport) WriteText(w io.Writer) {
+	if len(p.Tasks) == 0 {
+		fmt.Fprintln(w, "No task is due; `sexton erase list` shows the others.")
+		return
+	}
+	fmt.Fprintln(w, "ID\tTYPE\tTENANT\tTARGET\tWOULD DELETE")
+	hidden := int64(0)
+	for i, task := range p.Tasks {
+		if i >= cli.SampleSize && !p.list && task.Error == nil {
+			hidden++
+			continue
+		}
+		line := func(target, text string) {
+			fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\n", task.ID, cell(task.Type), cell(task.Tenant), target, text)
+		}
+		if task.Held {
+			line("all", "nothing: "+heldNote(task.NotBefore))
+		} else if len(task.Targets) == 0 {
+			line("all", "nothing: "+failureText(task.Error, 0))
+		}
+		for _, target := range task.Targets {
+			line(target.Target, cmp.Or(causeText(target.Error, 0), wouldDeleteText(target)))
+		}
+	}
+	if hidden > 0 {
+		fmt.Fprintf(w, "and %s more tasks; --list shows them all\n", humanize.Comma(hidden))
+	}
+	fmt.Fprintf(w, "A run would %s. Nothing was changed.\n", effectText(p.WouldDelete, p.WouldAnonymise))
+	if p.More {
+		fmt.Fprintf(w, "Only the first %s due tasks were counted.\n", humanize.Comma(erase.MaxPreviewed))
+	}
+}
+
+func wouldDeleteText(target erase.TargetPreview) string {
+	text := humanize.Comma(target.WouldDelete)
+	if target.WouldAnonymise > 0 {
+		text += "; would anonymise " + humanize.Comma(target.WouldAnonymise)
+	}
+	return strings.TrimSuffix(text+"; "+targetNote(target.Policy, target.Remainder, ""), "; ")
+}
+
+type statusReport setup.Health
+
+func (s statusReport) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "tasks\t%s\n", countsText(s.Tasks))
+	fmt.Fprintf(w, "deleted\t%s\n", humanize.Comma(s.Deleted))
+	if !s.OldestUnfinished.IsZero() {
+		fmt.Fprintf(w, "oldest unfinished\t%s\n", s.OldestUnfinished.Format(time.RFC3339))
+	}
+	if !s.LastWorked.IsZero() {
+		fmt.Fprintf(w, "last worked\t%s\n", s.LastWorked.Format(time.RFC3339))
+	}
+	for _, warning := range s.Warnings {
+		fmt.Fprintf(w, "warning\t%s; %s\n", warning.Detail, warning.Mend)
+	}
+}

@@ -1,0 +1,160 @@
+package purgecmd
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"sexton/handler/internal/cli"
+	"sexton/shared/core/config"
+	"sexton/shared/core/progress"
+	"sexton/shared/core/result"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/setup"
+	"sexton/shared/jobs/purge/status"
+)
+
+func drainCommand(a *cli.App) *cobra.Command {
+	var maxDeletes int
+	var dryRun, list, verbose bool
+	var maxOutage string
+	var hub *string
+	cmd := &cobra.Command{
+		Use:   "drain",
+		Short: "Purge until nothing is due, with no Functions host and no Service Bus",
+		Long: `Drain fetches tombstones, deletes their blobs and reports the outcomes, in this
+process, until nothing is due in any hub. It is for a first backlog, or a cron job.
+
+It waits out a service that is busy or down for --max-outage. It ends even when some
+tombstones always fail, and then exits with 3. So do later drains, until the cause is
+cured. Ctrl-C finishes and reports the blobs under way. PURGE_MAX_RATE limits its speed.
+
+--max-deletes does not stop at unmarked blobs or bad tokens. They go to the leftovers,
+and their tombstones are never served again: look with --dry-run first.`,
+		Example: "  sexton drain --dry-run\n  sexton drain --max-deletes 100\n  sexton drain --json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("max-deletes") && maxDeletes < 1 {
+				return cli.Refuse("--max-deletes must be at least 1; use --dry-run to delete nothing")
+			}
+			if list && !dryRun {
+				return cli.Refuse("--list needs --dry-run")
+			}
+			log := cli.Quiet
+			if verbose {
+				log = slog.New(slog.NewTextHandler(a.Stderr, nil))
+			}
+			settings := read(a.Settings)
+			settings.Only, settings.MaxDeletes, settings.Notify = *hub, maxDeletes, a.Say
+			var err error
+			if settings.MaxOutage, err = config.ParseDuration(maxOutage); err != nil {
+				return cli.Refuse("--max-outage " + err.Error())
+			}
+			session := settings.Open(log)
+			defer session.Close()
+			hubs, err := session.Selected()
+			if err != nil {
+				return err
+			}
+			announce(a, "Draining", dryRun, hubs)
+			warnOfSettings(a, session)
+			if dryRun {
+				return previewDrain(cmd.Context(), a, session, list)
+			}
+			return drain(cmd.Context(), a, session, log, *hub)
+		},
+	}
+	cmd.Flags().IntVar(&maxDeletes, "max-deletes", 0, "stop after deleting `N` blobs")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would happen to the first window; delete and report nothing")
+	cmd.Flags().BoolVar(&list, "list", false, "with --dry-run, show every tombstone rather than a sample")
+	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "log each blob that is not deleted")
+	cmd.Flags().StringVar(&maxOutage, "max-outage", "1m", "wait out a service that is busy or down for this `DURATION`")
+	hub = hubFlag(cmd.Flags())
+	for _, ofARealRun := range []string{"max-deletes", "max-outage", "verbose"} {
+		cmd.MarkFlagsMutuallyExclusive("dry-run", ofARealRun)
+	}
+	return cmd
+}
+
+func drain(ctx context.Context, a *cli.App, session *setup.Session, log *slog.Logger, hub string) error {
+	stop := progress.Show(a.Stderr, func(elapsed time.Duration) string {
+		now, waitingOut := session.Progress()
+		deleted := now.Causes[purge.BlobDeleted]
+		line := fmt.Sprintf("%s deleted (%s), %.0f a second, %s to the leftovers, %s to retry", humanize.Comma(deleted), cli.Size(now.BytesDeleted),
+			float64(deleted)/elapsed.Seconds(), humanize.Comma(now.Leftovers()), humanize.Comma(now.Rows(purge.Retry)))
+		if waitingOut != nil {
+			return "waiting out " + waitingOut.Error() + "; " + line
+		}
+		return line
+	})
+	drained, err := session.RunOnce(ctx, log)
+	stop()
+	if drained.Hubs == nil {
+		return err
+	}
+	warnOfUnconfirmed(a, drained.Recorded)
+	if drained.StatusErr != nil {
+		a.Warn("the status, which remembers the tombstones that were sent back, cannot be used: " + drained.StatusErr.Error())
+	}
+	if printErr := a.Print(drainReport{drained, undoOf(drained.Recorded, status.Drain, hub)}); err == nil {
+		err = printErr
+	}
+	if len(drained.Hubs) > 1 && drained.Error != nil {
+		return hubFailures(drained.Hubs)
+	}
+	if err == nil && drained.Run.Ending == result.Incomplete {
+		return cli.Incomplete("some tombstones are still pending, or may be, and the scheduler will serve them again")
+	}
+	return withAdvice(err)
+}
+
+type drainReport struct {
+	setup.Result
+	undo string
+}
+
+func (r drainReport) WriteText(w io.Writer) {
+	writeHubs(w, r.Hubs)
+	writeTally(w, r.Tally)
+	if r.Approximate {
+		fmt.Fprintln(w, "So many tombstones failed that their counts are estimates.")
+	}
+	if r.Unreported > 0 {
+		fmt.Fprintf(w, "The scheduler did not take %s of these results.\n", humanize.Comma(int64(r.Unreported)))
+	}
+	writeAdvice(w, r.Tally)
+	writeSentBack(w, r.Hubs)
+	ending := map[purge.Ending]string{
+		purge.NothingDue:   "Nothing more is due.",
+		purge.OnlyFailing:  "The scheduler serves only tombstones that have failed; if they fill its window, more may be due behind them.",
+		purge.LimitReached: "Stopped at --max-deletes.",
+		purge.Interrupted:  "Interrupted.",
+		purge.Failed:       "Stopped by an error.",
+	}[r.Ending]
+	if r.Ending == purge.NothingDue && r.Run.Ending == result.Incomplete {
+		ending = "The scheduler serves no more for now."
+	}
+	fmt.Fprintf(w, "Deleted %s blobs (%s) in %.1fs. %s%s\n", humanize.Comma(r.Causes[purge.BlobDeleted]), cli.Size(r.BytesDeleted), r.Seconds,
+		ending, whatStays(r.Tally))
+	fmt.Fprint(w, r.undo)
+}
+
+func whatStays(tally purge.Tally) string {
+	var parts []string
+	if left := tally.Leftovers(); left > 0 {
+		parts = append(parts, humanize.Comma(left)+" in `sexton leftovers`")
+	}
+	if retried := tally.Rows(purge.Retry); retried > 0 {
+		parts = append(parts, humanize.Comma(retried)+" for a later run")
+	}
+	if parts == nil {
+		return ""
+	}
+	return " " + humanize.Comma(tally.Leftovers()+tally.Rows(purge.Retry)) + " blobs stay: " + strings.Join(parts, ", and ") + "."
+}

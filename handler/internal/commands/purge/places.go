@@ -1,0 +1,66 @@
+package purgecmd
+
+import (
+	"strings"
+
+	"sexton/handler/internal/job"
+	"sexton/shared/core/config"
+	"sexton/shared/durable/deletions"
+	"sexton/shared/durable/payload"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge"
+)
+
+// Places implements [job.Located]. Settings that loosen the purge hold only for
+// the places that are named beside them, so there an unnamed place is a place too.
+func (Job) Places(settings config.Settings) job.Places {
+	r, loose, places := settings.Reader(), loosens(settings), job.Places{}
+	all := job.Place{Kind: "task hub"}
+	for _, hub := range read(settings).Hubs {
+		add := func(place job.Place) {
+			for _, name := range place.Settings {
+				place.Settings = append(place.Settings, hub.Setting(name))
+			}
+			if loose || r.Has(place.Settings...) {
+				places[hub.Setting(place.Kind)] = place
+			}
+		}
+		endpoint, payloads := hub.Scheduler.Value, hub.Payloads.Value
+		if endpoint.TaskHub != "" {
+			namedBy := hub.Setting(scheduler.TaskHubSetting)
+			if !r.Has(namedBy) {
+				namedBy = hub.Setting(scheduler.ConnectionSetting)
+			}
+			all.ID += hub.Setting(strings.ToLower(endpoint.TaskHub)) + " "
+			all.Settings = append(all.Settings, namedBy)
+		}
+		endpoint.TaskHub = ""
+		add(job.Place{Kind: "scheduler", ID: endpoint.HubID(), Settings: []string{scheduler.ConnectionSetting}})
+		add(job.AccountPlace(payloads.Accounts[0], payload.AccountSetting+"_CONNECTION_STRING", payload.AccountSetting+"_ACCOUNT_URI"))
+		add(job.Place{Kind: "container", ID: payloads.Container, Settings: []string{payload.ContainerSetting}})
+	}
+	// The hubs are one place, since one that is added inherits the plain settings.
+	if loose || all.ID != "" {
+		places["hubs"] = all
+	}
+	return places
+}
+
+// loosens reports whether a setting makes some hub's purge delete more, or keep less of a way back.
+func loosens(settings config.Settings) bool {
+	r := settings.Reader()
+	for name, value := range settings.WithPrefix("") {
+		plain := name
+		if strings.HasPrefix(name, "HUBS__") {
+			plain = name[strings.LastIndex(name, "__")+len("__"):]
+		}
+		switch {
+		case plain == payload.UnmarkedSetting && strings.EqualFold(value, string(payload.DeleteUnmarked)),
+			plain == payload.AllContainersSetting && r.Bool(name),
+			plain == payload.ExtraMarkersSetting, plain == payload.AdditionalAccountsSetting,
+			plain == purge.RecordDeletesSetting && !r.Bool(name), plain == deletions.KeepDaysSetting:
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,73 @@
+package purgecmd
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/dustin/go-humanize"
+
+	"sexton/handler/internal/cli"
+	"sexton/shared/core/fault"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/setup"
+)
+
+// samplesOfACause is how many tombstones of each cause a dry run shows.
+const samplesOfACause = 3
+
+func previewDrain(ctx context.Context, a *cli.App, session *setup.Session, list bool) error {
+	preview, err := session.Preview(ctx)
+	if err != nil {
+		return withAdvice(err)
+	}
+	if err := a.Print(previewReport{Preview: preview, list: list}); err != nil || preview.Run.Error == nil {
+		return err
+	}
+	if len(preview.Hubs) > 1 {
+		return hubFailures(preview.Hubs)
+	}
+	return preview.Run.Error
+}
+
+type previewReport struct {
+	setup.Preview
+	list bool
+}
+
+func (r previewReport) WriteText(w io.Writer) {
+	seen, hidden := map[fault.Cause]int{}, int64(0)
+	for _, tombstone := range r.Tombstones {
+		if seen[tombstone.Cause]++; seen[tombstone.Cause] > samplesOfACause && !r.list {
+			hidden++
+			continue
+		}
+		fmt.Fprintf(w, "%s\t%s\n", planOf(tombstone.Cause), cli.Item(tombstone.Token))
+	}
+	if hidden > 0 {
+		fmt.Fprintf(w, "and %s more; --list shows them all\n", humanize.Comma(hidden))
+	}
+	if len(r.Tombstones) > 0 {
+		fmt.Fprintln(w, "\nA real run would count:")
+	}
+	writeHubs(w, r.Hubs)
+	writeTally(w, r.Tally)
+	writeAdvice(w, r.Tally)
+	writeSentBack(w, r.Hubs)
+	if r.MoreMayBeDue {
+		fmt.Fprintln(w, "A dry run sees only a hub's first window, 1,000 tombstones at most. More may be due behind them.")
+	}
+	fmt.Fprintf(w, "Dry run: of the first %s due tombstones, %s blobs (%s) would be deleted. Nothing was deleted or reported.\n",
+		humanize.Comma(int64(len(r.Tombstones))), humanize.Comma(r.Causes[purge.BlobDeleted]), cli.Size(r.BytesDeleted))
+}
+
+func planOf(cause fault.Cause) string {
+	switch cause {
+	case purge.BlobDeleted:
+		return "would delete"
+	case purge.BlobAbsent:
+		return "already gone"
+	default:
+		return "would leave: " + string(cause)
+	}
+}

@@ -1,0 +1,99 @@
+package purgecmd
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"sexton/handler/internal/cli"
+	"sexton/shared/core/fault"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/setup"
+	"sexton/shared/jobs/purge/status"
+)
+
+type statusReport setup.Status
+
+// monthsShown is how many of the latest months the text has.
+const monthsShown = 6
+
+func when(t time.Time) string { return t.Format(time.RFC3339) + " (" + humanize.Time(t) + ")" }
+
+func (s statusReport) WriteText(w io.Writer) {
+	if len(s.Hubs) > 1 {
+		for _, hub := range s.Hubs {
+			fmt.Fprintf(w, "Hub\t%s\n", cli.Item(hub.Hub.Name))
+			writeStanding(w, hub.Standing)
+			fmt.Fprintln(w)
+		}
+		fmt.Fprintln(w, "All hubs")
+		if s.Earlier != nil {
+			fmt.Fprintf(w, "Before hubs\t%s blobs deleted by a release that did not tell hubs apart\n", humanize.Comma(s.Earlier.Causes[purge.BlobDeleted]))
+		}
+		writeDeleted(w, s.Totals)
+	} else {
+		if len(s.Hubs) == 1 {
+			fmt.Fprintf(w, "Hub\t%s\n", cli.Item(s.Hubs[0].Hub.Name))
+		}
+		writeStanding(w, s.Standing)
+	}
+	if len(s.Totals.Causes) == 0 {
+		return
+	}
+	months := slices.Sorted(maps.Keys(s.Totals.BytesByMonth))
+	for _, month := range months[max(0, len(months)-monthsShown):] {
+		fmt.Fprintf(w, "In %s\t%s\n", cli.Item(month), cli.Size(s.Totals.BytesByMonth[month]))
+	}
+	fmt.Fprintf(w, "\nTotals since %s are approximate; a retried tombstone counts each time.\n", s.Totals.Since.Format(time.RFC3339))
+	writeTally(w, s.Totals.Tally)
+}
+
+func writeStanding(w io.Writer, s setup.Standing) {
+	fmt.Fprintf(w, "State\t%s\n", stateOf(s))
+	if s.SentBack != nil {
+		fmt.Fprintf(w, "Pending\t%s\n", cli.Item(setup.DescribeSentBack(*s.SentBack)))
+	}
+	if !s.LastRun.Ended.IsZero() {
+		fmt.Fprintf(w, "Last run\t%s, by %s, %s tombstones\n", when(s.LastRun.Ended), s.LastRun.Function, humanize.Comma(int64(s.LastRun.Published)))
+	}
+	if s.LastError.At.IsZero() {
+		fmt.Fprintln(w, "Last error\tnone")
+	} else {
+		fmt.Fprintf(w, "Last error\t%s, in %s: %s\n", when(s.LastError.At), s.LastError.Function, s.LastError.Error.Error())
+	}
+	writeDeleted(w, s.Totals)
+}
+
+func writeDeleted(w io.Writer, totals setup.Totals) {
+	if len(totals.Causes) > 0 {
+		fmt.Fprintf(w, "Deleted\t%s blobs (%s)\n", humanize.Comma(totals.Causes[purge.BlobDeleted]), cli.Size(totals.BytesDeleted))
+		fmt.Fprintf(w, "No marker\t%s blobs; `sexton leftovers` lists those that are left\n", humanize.Comma(totals.Causes[purge.Unmarked]))
+	}
+}
+
+func stateOf(s setup.Standing) string {
+	state := string(s.State)
+	switch s.State {
+	case status.PurgeOff:
+		return state + ": " + purge.Advice(&fault.Error{Cause: purge.PurgeOff})
+	case status.Unsupported:
+		return state + ": " + purge.Advice(&fault.Error{Cause: s.LastRun.Cause})
+	case status.BackingOff:
+		return state + " until " + when(s.BackoffUntil)
+	case status.Stalled:
+		if s.StalledBy == status.WindowFull {
+			return state + ": the same tombstones fill the window, and none is resolved; `sexton drain --dry-run` shows them"
+		}
+		return state + ": tombstones are retried as " + string(s.StalledBy) + "; " + cmp.Or(advice[s.StalledBy], "run `sexton doctor`")
+	case status.Failing:
+		if advice := purge.Advice(&s.LastError.Error); advice != "" {
+			return state + ": " + advice
+		}
+	}
+	return state
+}

@@ -1,0 +1,137 @@
+package archive
+
+import (
+	"bytes"
+	"context"
+	"crypto/md5"
+	"io"
+	"iter"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
+	sdkblob "github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/service"
+
+	"sexton/shared/azure/blob"
+	"sexton/shared/azure/storage"
+	"sexton/shared/core/fault"
+)
+
+const (
+	// connections is one for each of a deletion's readers.
+	connections = 16
+	callTimeout = time.Minute
+)
+
+// Client is a Blob Storage account that holds archives.
+type Client struct {
+	service  *service.Client
+	endpoint string
+	options  azcore.ClientOptions
+}
+
+// NewClient sends no request.
+func NewClient(account storage.Account) (*Client, error) {
+	options := storage.ClientOptions(connections)
+	client, err := account.BlobClient(options)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{service: client, endpoint: account.Endpoint.String(), options: options}, nil
+}
+
+// Endpoint names the account, without a secret.
+func (c *Client) Endpoint() string { return c.endpoint }
+
+// Close closes the client's idle connections.
+func (c *Client) Close() { storage.CloseConnections(c.options) }
+
+// Container returns the container of that name, which must be valid. Its first blob makes it.
+func (c *Client) Container(name string) Blobs {
+	return blobContainer{c.service.NewContainerClient(name)}
+}
+
+type blobContainer struct {
+	client *container.Client
+}
+
+func (c blobContainer) Put(ctx context.Context, name string, content []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// With this sum the service refuses content that was damaged on its way.
+	sum := md5.Sum(content)
+	upload := func() (blockblob.UploadResponse, error) {
+		return c.client.NewBlockBlobClient(name).Upload(ctx, streaming.NopCloser(bytes.NewReader(content)), &blockblob.UploadOptions{
+			HTTPHeaders:             &sdkblob.HTTPHeaders{BlobContentType: new("application/gzip")},
+			TransactionalValidation: sdkblob.TransferValidationTypeMD5(sum[:]),
+			AccessConditions:        &sdkblob.AccessConditions{ModifiedAccessConditions: &sdkblob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)}},
+		})
+	}
+	response, err := upload()
+	if bloberror.HasCode(err, bloberror.ContainerNotFound) {
+		if _, err = c.client.Create(ctx, nil); err == nil || bloberror.HasCode(err, bloberror.ContainerAlreadyExists) {
+			response, err = upload()
+		}
+	}
+	if err != nil {
+		return translate(err)
+	}
+	if response.ETag == nil || response.ContentMD5 != nil && !bytes.Equal(response.ContentMD5, sum[:]) {
+		return &fault.Error{Service: serviceName, Cause: fault.BadReply, Code: "NotConfirmed"}
+	}
+	return nil
+}
+
+func (c blobContainer) Get(ctx context.Context, name string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	response, err := c.client.NewBlobClient(name).DownloadStream(ctx, nil)
+	if err != nil {
+		return nil, translate(err)
+	}
+	defer response.Body.Close()
+	content, err := io.ReadAll(io.LimitReader(response.Body, maxSize))
+	if err != nil {
+		return nil, translate(err)
+	}
+	return content, nil
+}
+
+func (c blobContainer) Names(ctx context.Context, prefix string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for page, err := range blob.Pages(ctx, c.client, blob.Query{Prefix: prefix}) {
+			if err != nil {
+				yield("", translate(err))
+				return
+			}
+			for _, item := range page {
+				if !yield(*item.Name, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c blobContainer) IsPublic(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	properties, err := c.client.GetProperties(ctx, nil)
+	switch {
+	case bloberror.HasCode(err, bloberror.ContainerNotFound):
+		return false, nil
+	case err != nil:
+		return false, translate(err)
+	default:
+		return properties.BlobPublicAccess != nil, nil
+	}
+}
+
+func translate(err error) *fault.Error { return fault.From(serviceName, storage.Translate(err)) }
+
+// Failed reports whether an error comes from an archive, and not from a table.
+func Failed(err error) bool { return err != nil && fault.Of(err).Service == serviceName }

@@ -1,0 +1,82 @@
+package state
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
+
+	"sexton/shared/azure/storage"
+	"sexton/shared/core/config"
+	"sexton/shared/core/fault"
+	"sexton/shared/core/retry"
+)
+
+// probeName is the document whose write shows that the container can be written.
+const probeName = "writable.json"
+
+// Place is the account that keeps a job's documents.
+type Place struct {
+	Account storage.Account
+	// Setting is the one that names the account.
+	Setting string
+}
+
+// ReadPlace returns AzureWebJobsStorage if that is set, and else the account that the job works on.
+func ReadPlace(r *config.Reader, worksOn Place) Place {
+	if account, set := storage.ReadHostAccount(r); set {
+		return Place{Account: account, Setting: storage.HostAccountSetting}
+	}
+	return worksOn
+}
+
+// Open returns the store in that place. It sends no request.
+func (p Place) Open() (*Store, error) {
+	options := storage.ClientOptions(ReadsAtOnce)
+	client, err := p.Account.BlobClient(options)
+	if err != nil {
+		return nil, config.Refuse(p.Setting, "gives no usable account; copy its connection string again")
+	}
+	return &Store{place: p, container: client.NewContainerClient(Container), options: &options}, nil
+}
+
+// String names the host and the container.
+func (s *Store) String() string {
+	endpoint := s.place.Account.Endpoint
+	return endpoint.Host + endpoint.Path + "/" + Container
+}
+
+type probe struct {
+	Version int `json:"version"`
+}
+
+func (probe) FormatVersion() int { return 1 }
+
+// Prepare shows that documents can be written. Call it before a job's first
+// delete, and show the notice, which is empty unless it made the container outside
+// AzureWebJobsStorage. A refusal is a [config.Error] that names the role and the setting. Any other
+// error may pass, so a job that waits for outages can go on.
+func (s *Store) Prepare(ctx context.Context) (notice string, err error) {
+	if s.prepared.Load() {
+		return "", nil
+	}
+	_, err = s.put(ctx, probeName, probe{Version: 1}, nil)
+	if s.made.Swap(false) && s.place.Setting != storage.HostAccountSetting {
+		notice = fmt.Sprintf("Made the container %s for Sexton's own documents, since %s is not set.", s, storage.HostAccountSetting)
+	}
+	switch {
+	case err == nil:
+		s.prepared.Store(true)
+	case ctx.Err() == nil && !retry.Transient(err) && fault.Of(err).Code != string(bloberror.ContainerBeingDeleted):
+		err = s.unwritable(fault.Of(err))
+	}
+	return notice, err
+}
+
+func (s *Store) unwritable(failure *fault.Error) error {
+	fix := "Make that container and give the identity the role Storage Blob Data Contributor on it, or use a key or SAS that can write there"
+	if s.place.Setting != storage.HostAccountSetting {
+		fix += ". To keep the documents in another account, set " + storage.HostAccountSetting
+	}
+	return config.Refuse(s.place.Setting, fmt.Sprintf("does not let Sexton write its documents to %s: %v. %s", s, failure, fix))
+}

@@ -1,0 +1,53 @@
+package payload
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"sexton/shared/core/fault"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/testbed/blobserver"
+)
+
+const hexName = "0123456789abcdef0123456789abcdef"
+
+func TestUnmarkedPolicies(t *testing.T) {
+	other := map[string]string{"managed_by": "backup", goSDKMarker: "0"}
+	for _, c := range []struct {
+		policy          UnmarkedPolicy
+		container, name string
+		metadata        map[string]string
+		want            fault.Cause
+	}{
+		{LeaveUnmarked, payloads, hexName, nil, purge.Unmarked},
+		{RetryUnmarked, payloads, hexName, nil, purge.UnmarkedKept},
+		{DeleteUnmarked, payloads, hexName, nil, purge.BlobDeleted},
+		{DeleteUnmarked, payloads, "order-7/" + hexName, nil, purge.BlobDeleted},
+		{DeleteUnmarked, payloads, "x" + hexName, nil, purge.Unmarked},
+		{DeleteUnmarked, payloads, hexName + "0", nil, purge.Unmarked},
+		{DeleteUnmarked, payloads, hexName[1:], nil, purge.Unmarked},
+		{DeleteUnmarked, payloads, hexName + "/report.pdf", nil, purge.Unmarked},
+		{DeleteUnmarked, payloads, strings.ToUpper(hexName), nil, purge.Unmarked},
+		{DeleteUnmarked, payloads, hexName, map[string]string{folderMarker: "true"}, purge.Unmarked},
+		{DeleteUnmarked, "added", hexName, nil, purge.Unmarked},
+		{DeleteUnmarked, payloads, hexName, other, purge.OtherOwner},
+		{RetryUnmarked, payloads, hexName, other, purge.OtherOwner},
+		{LeaveUnmarked, payloads, hexName, other, purge.OtherOwner},
+	} {
+		f := start(t, goSDKMarker)
+		f.store.unmarked, f.store.scope.allContainers = c.policy, true
+		f.Put(c.container, c.name, blobserver.Blob{Metadata: c.metadata})
+		outcome := checkAndDelete(background, f.store, "blob:v2:"+f.Endpoint+"/"+c.container+"/"+c.name)
+		assert.Equal(t, c.want, outcome.Reason.Cause, c)
+		_, exists := f.Get(c.container, c.name)
+		assert.Equal(t, c.want != purge.BlobDeleted, exists, c)
+	}
+}
+
+func TestTheStatementCoversNoAddedAccount(t *testing.T) {
+	store := Store{unmarked: DeleteUnmarked, scope: scope{container: payloads}}
+	assert.True(t, store.owns(location{container: payloads, name: hexName}, nil))
+	assert.False(t, store.owns(location{account: 1, container: payloads, name: hexName}, nil))
+}

@@ -1,0 +1,298 @@
+package payload
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"sexton/shared/core/config"
+	"sexton/shared/core/fault"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/testbed/blobserver"
+)
+
+const payloads = "durabletask-payloads"
+
+var (
+	background = context.Background()
+	ours       = blobserver.Blob{Content: []byte("12345"), Metadata: map[string]string{"managed_by": "dts"}}
+)
+
+type fixture struct {
+	*blobserver.Server
+	store *Store
+	// token names the blob "b".
+	token string
+}
+
+func start(t *testing.T, extraMarkers string) fixture {
+	t.Helper()
+	server := blobserver.Start(blobserver.Options{})
+	t.Cleanup(server.Close)
+	store, err := Open(settingsOf(t, map[string]string{"PAYLOAD_STORAGE_CONNECTION_STRING": server.ConnectionString(), ExtraMarkersSetting: extraMarkers}))
+	require.NoError(t, err)
+	return fixture{server, store, "blob:v2:" + server.Endpoint + "/" + payloads + "/b"}
+}
+
+func (f fixture) exists() bool {
+	_, exists := f.Get(payloads, "b")
+	return exists
+}
+
+// on applies hook to the requests of one method.
+func (f fixture) on(method string, hook blobserver.Hook) {
+	f.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+		if r.Method == method {
+			hook(w, r, service)
+		} else {
+			service.ServeHTTP(w, r)
+		}
+	})
+}
+
+func TestOnlyTheMarkerProvesOwnership(t *testing.T) {
+	for _, c := range []struct {
+		name, value, extraMarkers string
+		want                      fault.Cause
+	}{
+		{"managed_by", "dts", "", purge.BlobDeleted},
+		{"MANAGED_BY", "dts", "", purge.BlobDeleted},
+		{"managed_by", "DTS", "", purge.OtherOwner},
+		{"managed_by", "dts2", "", purge.OtherOwner},
+		{"managed_by2", "dts", "", purge.Unmarked},
+		{goSDKMarker, "ab", "", purge.Unmarked},
+		{goSDKMarker, "ab", "other, Durabletask_SHA256", purge.BlobDeleted},
+		{"owner", "ab", goSDKMarker, purge.Unmarked},
+	} {
+		f := start(t, c.extraMarkers)
+		f.Put(payloads, "b", blobserver.Blob{Metadata: map[string]string{c.name: c.value}})
+		preview := f.store.Preview(background, f.token)
+		require.True(t, f.exists())
+		outcome := checkAndDelete(background, f.store, f.token)
+		assert.Equal(t, c.want, outcome.Reason.Cause, c)
+		assert.Equal(t, purge.Deleted, outcome.Disposition(), c)
+		assert.Equal(t, c.want != purge.BlobDeleted, f.exists(), c)
+		assert.Equal(t, preview.Reason, outcome.Reason, c)
+	}
+}
+
+func TestUploadedBlobGoesInTwoRequestsWithItsSnapshots(t *testing.T) {
+	f := start(t, "")
+	f.Put(payloads, "b", ours)
+	token, err := f.store.Upload(background, []byte("abc"))
+	require.NoError(t, err)
+	require.Regexp(t, `^blob:v2:`+f.Endpoint+`/durabletask-payloads/[0-9a-f]{32}$`, token)
+	_, err = f.store.containers[0].NewBlobClient(path.Base(token)).CreateSnapshot(background, nil)
+	require.NoError(t, err)
+
+	before := f.Requests()
+	assert.Equal(t, purge.Outcome{Reason: fault.Error{Cause: purge.BlobDeleted}, Reach: purge.Answered, Bytes: 3, DeleteSent: true}, checkAndDelete(background, f.store, token))
+	assert.Equal(t, 2, f.Requests()-before)
+	assert.Equal(t, purge.BlobAbsent, checkAndDelete(background, f.store, token).Reason.Cause)
+}
+
+func TestBlobOverwrittenAfterTheReadStays(t *testing.T) {
+	f := start(t, "")
+	f.Put(payloads, "b", ours)
+	f.on(http.MethodDelete, func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+		f.Put(payloads, "b", blobserver.Blob{})
+		service.ServeHTTP(w, r)
+	})
+	outcome := checkAndDelete(background, f.store, f.token)
+	assert.Equal(t, fault.Changed, outcome.Reason.Cause)
+	assert.Equal(t, purge.Retry, outcome.Disposition())
+	assert.True(t, f.exists())
+}
+
+func TestRepliesOfStorage(t *testing.T) {
+	const own, accountWide = purge.Answered, purge.AccountFailed
+	for _, c := range []struct {
+		status int
+		code   string
+		want   purge.Disposition
+		reach  purge.Reach
+	}{
+		{404, "BlobNotFound", purge.Deleted, own},
+		{404, "ContainerNotFound", purge.Deleted, own},
+		{404, "ResourceNotFound", purge.Retry, accountWide},
+		{404, "", purge.Retry, accountWide},
+		{401, "NoAuthenticationInformation", purge.Retry, accountWide},
+		{403, "AuthorizationPermissionMismatch", purge.Retry, accountWide},
+		{403, "BlobNotFound", purge.Retry, accountWide},
+		{408, "", purge.Retry, accountWide},
+		{409, "BlobImmutableDueToLegalHold", purge.Retry, own},
+		{409, "DirectoryIsNotEmpty", purge.Retry, own},
+		{412, "LeaseIdMissing", purge.Retry, own},
+		{412, "ConditionNotMet", purge.Retry, own},
+		{429, "", purge.Retry, accountWide},
+		{304, "", purge.Retry, accountWide},
+		{500, "InternalError", purge.Retry, accountWide},
+		{503, "ServerBusy", purge.Retry, accountWide},
+		{400, "", purge.Retry, accountWide},
+		{400, "InvalidHeaderValue", purge.Retry, accountWide},
+		{400, "UnsupportedHeader", purge.Retry, accountWide},
+		{400, "MissingRequiredHeader", purge.Retry, accountWide},
+		{400, "InvalidAuthenticationInfo", purge.Retry, accountWide},
+		{400, "AccountRequiresHttps", purge.Retry, accountWide},
+		{400, "TlsVersionNotPermitted", purge.Retry, accountWide},
+		{400, "InvalidQueryParameterValue", purge.Retry, accountWide},
+		{400, "UnheardOf", purge.Retry, accountWide},
+		{400, "InvalidUri", purge.Retry, accountWide},
+	} {
+		for _, method := range []string{http.MethodHead, http.MethodDelete} {
+			t.Run(fmt.Sprint(method, c.status, c.code), func(t *testing.T) {
+				t.Parallel()
+				f := start(t, "")
+				f.Put(payloads, "b", ours)
+				f.on(method, blobserver.Refusing(c.status, c.code))
+				outcome := checkAndDelete(background, f.store, f.token)
+				assert.Equal(t, c.want, outcome.Disposition())
+				assert.Equal(t, c.reach, outcome.Reach)
+				assert.Zero(t, outcome.Bytes)
+				assert.LessOrEqual(t, f.Requests(), 3, "one retry at most")
+			})
+		}
+	}
+}
+
+func TestOnlyANameThatAloneIsRefusedIsQuarantined(t *testing.T) {
+	// A letter for each request in turn: r refuses it, and a lets the service answer.
+	for script, want := range map[string]fault.Cause{
+		"rarara": purge.RefusedName,
+		"rr":     fault.BadRequest,
+		"rararr": fault.BadRequest,
+		"raaa":   purge.BlobDeleted,
+		"raraaa": purge.BlobDeleted,
+		"ar":     fault.BadRequest,
+	} {
+		f := start(t, "")
+		f.Put(payloads, "b", ours)
+		var requests atomic.Int32
+		f.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+			if script[requests.Add(1)-1] == 'r' {
+				blobserver.Refuse(w, http.StatusBadRequest, "UnheardOf")
+			} else {
+				service.ServeHTTP(w, r)
+			}
+		})
+		assert.Equal(t, want, checkAndDelete(background, f.store, f.token).Reason.Cause, script)
+		assert.EqualValues(t, len(script), requests.Load(), script)
+	}
+}
+
+func TestAMissingContainerIsNoControl(t *testing.T) {
+	f := start(t, "")
+	f.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+		if _, name := blobserver.Locate(r); name == "b" {
+			blobserver.Refuse(w, http.StatusBadRequest, "InvalidUri")
+		} else {
+			service.ServeHTTP(w, r)
+		}
+	})
+	assert.Equal(t, purge.Retry, checkAndDelete(background, f.store, f.token).Disposition())
+}
+
+func TestDoubtIsRetry(t *testing.T) {
+	page := func(headers map[string]string) blobserver.Hook {
+		return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			for name, value := range headers {
+				w.Header().Set(name, value)
+			}
+		}
+	}
+	for name, c := range map[string]struct {
+		hook blobserver.Hook
+		want fault.Cause
+	}{
+		"no ETag":        {page(map[string]string{"X-Ms-Meta-Managed_by": "dts", "X-Ms-Blob-Type": "BlockBlob"}), fault.BadReply},
+		"any ETag":       {page(map[string]string{"X-Ms-Meta-Managed_by": "dts", "Etag": "*"}), fault.BadReply},
+		"a proxy's page": {page(map[string]string{"Etag": `"1"`}), fault.BadReply},
+		"dropped":        {func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }, fault.Network},
+		"redirect": {func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			http.Redirect(w, r, "elsewhere", http.StatusTemporaryRedirect)
+		}, fault.Redirected},
+	} {
+		f := start(t, "")
+		f.Put(payloads, "b", ours)
+		f.on(http.MethodHead, c.hook)
+		outcome := checkAndDelete(background, f.store, f.token)
+		assert.Equal(t, c.want, outcome.Reason.Cause, name)
+		assert.Equal(t, purge.Retry, outcome.Disposition(), name)
+		assert.True(t, f.exists(), name)
+	}
+}
+
+func TestTimeoutIsRetry(t *testing.T) {
+	f := start(t, "")
+	f.SetHook(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() })
+	ctx, cancel := context.WithTimeout(background, 50*time.Millisecond)
+	defer cancel()
+	outcome := checkAndDelete(ctx, f.store, f.token)
+	assert.Equal(t, fault.Timeout, outcome.Reason.Cause)
+	assert.Equal(t, purge.Retry, outcome.Disposition())
+}
+
+func TestDeleteWhoseReplyIsLost(t *testing.T) {
+	f := start(t, "")
+	f.Put(payloads, "b", ours)
+	f.on(http.MethodDelete, func(_ http.ResponseWriter, r *http.Request, service http.Handler) {
+		service.ServeHTTP(httptest.NewRecorder(), r)
+		panic(http.ErrAbortHandler)
+	})
+	outcome := checkAndDelete(background, f.store, f.token)
+	assert.Equal(t, purge.Retry, outcome.Disposition())
+	assert.True(t, outcome.DeleteSent)
+	assert.Equal(t, purge.BlobAbsent, checkAndDelete(background, f.store, f.token).Reason.Cause)
+}
+
+func TestSettingsThatWouldWidenTooFar(t *testing.T) {
+	for setting, value := range map[string]string{
+		ContainerSetting: "a/../b", ExtraMarkersSetting: "Managed_By", AdditionalAccountsSetting: "https://second.invalid",
+	} {
+		r := config.FromMap(map[string]string{"PAYLOAD_STORAGE_CONNECTION_STRING": "UseDevelopmentStorage=true", setting: value}).Reader()
+		ReadSettings(r)
+		assert.ErrorContains(t, r.Err(), setting)
+	}
+}
+
+func TestAuditSumsByOwnerAndAgeAcrossPages(t *testing.T) {
+	f := start(t, "")
+	now := time.Now()
+	for i := range 5001 {
+		f.Put(payloads, fmt.Sprint(i), ours)
+	}
+	f.Put(payloads, "go", blobserver.Blob{Content: []byte("12"), Metadata: map[string]string{goSDKMarker: "x"}, Modified: now.Add(-8 * day)})
+	f.Put(payloads, "none", blobserver.Blob{Content: []byte("1"), Modified: now.Add(-400 * day)})
+	pages := 0
+	audit, err := f.store.Audit(background, now, func(Sum) { pages++ })
+	require.NoError(t, err)
+	assert.Greater(t, pages, 1)
+	assert.Equal(t, Owners{Marker: Sum{5001, 25005}, GoSDK: Sum{1, 2}, None: Sum{1, 1}}, audit.Total)
+	assert.Equal(t, []AgeBand{
+		{0, Owners{Marker: Sum{5001, 25005}}}, {FromDays: 1}, {7, Owners{GoSDK: Sum{1, 2}}}, {FromDays: 30}, {FromDays: 90}, {365, Owners{None: Sum{1, 1}}},
+	}, audit.ByAge)
+}
+
+func TestDeniedContainerOfAWiderScopeIsNoOutage(t *testing.T) {
+	f := start(t, "")
+	f.store.scope.allContainers = true
+	f.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationPermissionMismatch"))
+	assert.Equal(t, purge.AccountFailed, checkAndDelete(background, f.store, f.token).Reach)
+	assert.Equal(t, purge.Inconclusive, checkAndDelete(background, f.store, "blob:v2:"+f.Endpoint+"/other/b").Reach)
+}
+
+func checkAndDelete(ctx context.Context, store *Store, token string) purge.Outcome {
+	owned, outcome := store.Check(ctx, token)
+	if owned == nil {
+		return outcome
+	}
+	return owned.Delete(ctx)
+}

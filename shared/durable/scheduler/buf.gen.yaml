@@ -1,0 +1,10 @@
+version: v2
+inputs:
+  - directory: proto
+plugins:
+  - local: protoc-gen-go
+    out: ../../..
+    opt: module=sexton
+  - local: protoc-gen-go-grpc
+    out: ../../..
+    opt: module=sexton

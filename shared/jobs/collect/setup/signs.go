@@ -1,0 +1,65 @@
+package setup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"sexton/shared/core/fault"
+	"sexton/shared/durable/deletions"
+	"sexton/shared/jobs/collect"
+	"sexton/shared/jobs/purge"
+)
+
+// The signs of a hub that has blobs in the container, but is not configured.
+const (
+	FewReferenced   fault.Cause = "few_referenced"
+	OtherHubDeletes fault.Cause = "other_hub_deletes"
+)
+
+// FewReferencedError says that the hubs refer to few of the payloads that are younger than their retention.
+type FewReferencedError struct {
+	collect.Sample
+	Retention time.Duration
+}
+
+func (e *FewReferencedError) Error() string { return e.Unwrap().Error() }
+func (*FewReferencedError) Unwrap() error   { return &fault.Error{Cause: FewReferenced} }
+
+// OtherHubsError names the hubs that are not configured, and have deletes in the container on record.
+type OtherHubsError struct{ Hubs []purge.Hub }
+
+func (e *OtherHubsError) Error() string { return e.Unwrap().Error() }
+func (*OtherHubsError) Unwrap() error   { return &fault.Error{Cause: OtherHubDeletes} }
+
+// checkRecord looks for other hubs in the record of deletes, from that time on or else in all of it.
+func (s *Session) checkRecord(ctx context.Context, retired []string, since time.Time) error {
+	var known []string
+	for _, hub := range s.source.Hubs {
+		known = append(known, hub.ID)
+	}
+	var others []purge.Hub
+	unseen := slices.Clone(retired)
+	for i, store := range s.stores {
+		hubs, err := deletions.OtherHubs(ctx, store, s.source.Account, s.source.ContainerName, known, since)
+		// Beside AzureWebJobsStorage, most roles cannot look into the payload account's record.
+		if err != nil && (i == 0 || !fault.Is(err, fault.Denied)) {
+			return err
+		}
+		for _, hub := range hubs {
+			known = append(known, hub.ID)
+			unseen = slices.DeleteFunc(unseen, func(id string) bool { return id == hub.ID })
+			if !slices.Contains(retired, hub.ID) {
+				others = append(others, hub)
+			}
+		}
+	}
+	if len(unseen) > 0 && since.IsZero() {
+		s.notify(fmt.Sprintf("--retired-hub has no effect for %q: no other hub with such an id has deletes in this container on record.", unseen))
+	}
+	if len(others) > 0 {
+		return &OtherHubsError{others}
+	}
+	return nil
+}

@@ -1,0 +1,322 @@
+package collect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"sexton/shared/core/fault"
+)
+
+func TestEveryRowOfACrowdIsRead(t *testing.T) {
+	for name, arrange := range map[string]func(*modelHub){
+		"capped":                   func(*modelHub) {},
+		"capped without a word":    func(h *modelHub) { h.tokens = tokenNever },
+		"capped at one":            func(h *modelHub) { h.pageCap = 1 },
+		"a token on the last page": func(h *modelHub) { h.tokens = tokenAlways },
+		"case is ignored":          func(h *modelHub) { h.ignoresCase = true },
+		"large rows":               func(h *modelHub) { h.pageCap, h.tooLargeAbove, h.tokens = 100, 3, tokenNever },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(1)
+			hub := w.addHub()
+			hub.pageCap, hub.newestFirst = 3, true
+			arrange(hub)
+			refs := hub.crowd("Fan", "Fan ", "Fan:1", "Fan:10", "Fan:11", "Fan:12", "Fan:13", "Fan:2", "Fan~", "%", "_")
+			w.wait(30 * day)
+			_, verdicts := w.verdicts(t, week)
+			for _, r := range refs {
+				assert.Equal(t, Referenced, verdicts[r.name])
+			}
+		})
+	}
+}
+
+// walkIDs reads a hub's rows with one change just before a certain query.
+func walkIDs(t *testing.T, hub *modelHub, kind Kind, before int, change func()) (ids []string, queries int) {
+	t.Helper()
+	hub.onCall = func(call string) error {
+		if call == "Now" {
+			return nil
+		}
+		if queries++; queries == before {
+			change()
+		}
+		return nil
+	}
+	w := walk{reader: hub, kind: kind, now: hub.Now, see: func(page Page) error {
+		ids = append(ids, sortedIDs(page.Rows)...)
+		return nil
+	}}
+	require.NoError(t, w.run(t.Context()))
+	return ids, queries
+}
+
+func TestNoSingleChangeHidesARow(t *testing.T) {
+	const rows = 7
+	for variant := range 8 * rows {
+		for before, queries := 1, 1; before <= queries; before++ {
+			hub := &modelHub{world: newWorld(1), pageCap: 3, newestFirst: variant&1 > 0, openEdges: true}
+			for i := range rows {
+				// Every second row lies on the edge of its neighbour's window.
+				hub.wait([]time.Duration{time.Hour, narrowest / 2}[i%2])
+				hub.start(fmt.Sprint(i), Completed)
+				hub.entities = append(hub.entities, &modelEntity{id: fmt.Sprint(i), changed: hub.now})
+			}
+			kind, victim := Kind(variant>>1&1), variant>>3
+			var ids []string
+			ids, queries = walkIDs(t, hub, kind, before, func() {
+				hub.instances = slices.Delete(hub.instances, victim, victim+1)
+				hub.entities[victim].changed = hub.now.Add(time.Hour)
+				if variant&4 > 0 {
+					hub.pageCap = 1 // as when rows are large
+				}
+			})
+			for _, row := range hub.rows(kind, false) {
+				require.Contains(t, ids, row.ID, "variant %d, before query %d", variant, before)
+			}
+		}
+	}
+}
+
+func TestAnEmptyNextPageAfterAPurgeProvesNothing(t *testing.T) {
+	hub := &modelHub{world: newWorld(1), pageCap: 1}
+	hub.crowd("purged")
+	hub.wait(time.Hour)
+	hub.crowd("live")
+	ids, _ := walkIDs(t, hub, Instances, 2, func() { hub.instances = hub.instances[1:] })
+	assert.Contains(t, ids, "live")
+}
+
+// busyHub has entities that each keep an old blob. Every call takes 25 ms, in which some of them are written.
+func busyHub(ids []string, writesPerCall int, arrange func(*modelHub)) (hub *modelHub, kept []ref, calls *int) {
+	w := newWorld(1)
+	hub, calls = w.addHub(), new(int)
+	for _, id := range ids {
+		kept = append(kept, w.upload())
+		hub.entities = append(hub.entities, &modelEntity{id: id, changed: w.now.Add(30 * day), state: kept[len(kept)-1:]})
+	}
+	w.wait(30 * day)
+	hub.pageCap = 20
+	arrange(hub)
+	w.onCall = func(string) error {
+		for range writesPerCall {
+			w.wait(25 * time.Millisecond / time.Duration(writesPerCall))
+			pick(w, hub.entities...).changed = w.now
+		}
+		if hub.churns && *calls%10 == 0 {
+			hub.entities = append(hub.entities, &modelEntity{id: fmt.Sprint("@c@", 100+*calls/10), changed: w.now})
+		}
+		if *calls++; *calls > 10_000 {
+			return errors.New("the scan does not end")
+		}
+		return nil
+	}
+	return hub, kept, calls
+}
+
+func TestTheScanOfBusyEntitiesEndsAndLosesNoPayload(t *testing.T) {
+	ids := []string{"@zebra@1", "@c@ü", "@c@"}
+	for len(ids) < 60 {
+		ids = append(ids, fmt.Sprint("@c@", len(ids)))
+	}
+	for name, c := range map[string]struct {
+		ids           []string
+		writesPerCall int
+		arrange       func(*modelHub)
+		// mostCalls is 6,000 for a minute at the default rate.
+		mostCalls int
+	}{
+		"two":                                 {ids[:2], 4, func(*modelHub) {}, 100},
+		"a few at a time, all of one instant": {ids, 1, func(*modelHub) {}, 6000},
+		"oldest first":                        {ids, 10, func(*modelHub) {}, 1000},
+		"newest first":                        {ids, 10, func(h *modelHub) { h.newestFirst = true }, 1000},
+		"faster than a page":                  {ids, 80, func(h *modelHub) { h.newestFirst = true }, 1000},
+		"new ones all the time":               {ids, 80, func(h *modelHub) { h.newestFirst, h.churns = true, true }, 6000},
+		"tokens that hold a time":             {ids, 80, func(h *modelHub) { h.newestFirst, h.tokens = true, tokenByTime }, 6000},
+		"no tokens":                           {ids[2:], 80, func(h *modelHub) { h.tokens = tokenNever }, 6000},
+		"storage's clock is ahead":            {ids, 80, func(h *modelHub) { h.now, h.storageAhead = time.Now(), day }, 1000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			hub, kept, calls := busyHub(c.ids, c.writesPerCall, c.arrange)
+			_, verdicts := hub.verdicts(t, week)
+			for _, r := range kept {
+				require.Equal(t, Referenced, verdicts[r.name])
+			}
+			assert.Less(t, *calls, c.mostCalls)
+		})
+	}
+}
+
+func TestAnEntityThatEveryPagingSkipsIsFoundOrEndsThePass(t *testing.T) {
+	for name, c := range map[string]struct {
+		skipped       string
+		writesPerCall int
+		// inItsPlace is the row that a paging gives instead, at that call.
+		inItsPlace func(call int) string
+		want       fault.Cause
+	}{
+		"another comes twice":  {"z", 100, func(int) string { return "a" }, ""},
+		"others come and go":   {"z", 0, func(call int) string { return fmt.Sprint("new", call) }, ""},
+		"and no prefix has it": {"ü", 100, func(int) string { return "a" }, Unsplittable},
+	} {
+		hub, kept, calls := busyHub([]string{c.skipped, "a", "b", "c", "d", "e", "f"}, c.writesPerCall, func(h *modelHub) { h.pageCap = 4 })
+		source := hub.source()
+		source.Hubs[0].Reader = faultyHub{modelHub: hub, spoil: func(q Query, page *Page) {
+			if at := slices.IndexFunc(page.Rows, func(row Row) bool { return row.ID == c.skipped }); at >= 0 && q.Prefix == "" {
+				page.Rows[at] = Row{ID: c.inItsPlace(*calls), Time: page.Rows[at].Time}
+			}
+		}}
+		pass, err := Run(t.Context(), source, week)
+		if c.want != "" {
+			assert.True(t, fault.Is(err, c.want), "%s: %v", name, err)
+			continue
+		}
+		require.NoError(t, err, name)
+		assert.Equal(t, Referenced, pass.judge(hub.blobs[kept[0].name]), name)
+	}
+}
+
+func TestAPurgeAfterAnEmptyPageHidesNoRow(t *testing.T) {
+	w := newWorld(1)
+	hub := w.addHub()
+	source, first := w.source(), true
+	// The empty page passed over a row. When that has gone, the offset skips the next.
+	source.Hubs[0].Reader = faultyHub{modelHub: hub, spoil: func(_ Query, page *Page) {
+		if first {
+			*page, first = Page{Continuation: "1"}, false
+		}
+	}}
+	pass, err := Run(t.Context(), source, week)
+	require.NoError(t, err)
+	assert.Equal(t, 1, pass.Hubs[0].Instances)
+}
+
+func TestAFanOutTakesFewQueries(t *testing.T) {
+	hub := &modelHub{world: newWorld(1), pageCap: 100, newestFirst: true}
+	want := []string{"another"}
+	for i := range 150 {
+		want = append(want, fmt.Sprint("5f0c1d2e3a4b5c6d7e8f9a0b1c2d3e4f:", i))
+	}
+	hub.crowd(want...)
+	ids, queries := walkIDs(t, hub, Instances, 0, nil)
+	assert.Subset(t, ids, want)
+	assert.Less(t, queries, 20)
+}
+
+func TestAnEmptyPageWithATokenIsOrdinaryPaging(t *testing.T) {
+	w := newWorld(1)
+	hub := w.addHub()
+	hub.pageCap, hub.emptyPages = 3, 2
+	var refs []ref
+	for _, ids := range [][]string{{"1"}, {"2"}, {"a", "b", "c", "d", "ü"}} {
+		w.wait(time.Hour)
+		refs = append(refs, hub.crowd(ids...)...)
+	}
+	w.wait(30 * day)
+	_, verdicts := w.verdicts(t, week)
+	for _, r := range refs {
+		assert.Equal(t, Referenced, verdicts[r.name])
+	}
+}
+
+func TestARowOnTheEdgeOfTwoWindowsIsRead(t *testing.T) {
+	hub := &modelHub{world: newWorld(1), pageCap: 2, openEdges: true}
+	for i := range 20 {
+		hub.wait(narrowest / 2)
+		hub.start(fmt.Sprint(i), Completed)
+	}
+	ids, _ := walkIDs(t, hub, Instances, 0, nil)
+	slices.Sort(ids)
+	assert.Len(t, slices.Compact(ids), 20)
+}
+
+func TestNoPurgeHidesAnIDBeyondASCII(t *testing.T) {
+	ids := []string{"a", "b", "c", "d", "e", "f", "g", "über", "Ab\t", "日本", "日光"}
+	for variant := range 4 {
+		// The pagings come first, and the split after them follows no token.
+		for before := 1; before < 30; before++ {
+			hub := &modelHub{world: newWorld(1), pageCap: 2 + variant, ignoresCase: variant == 1, tokens: tokenStyle(variant / 3)}
+			hub.crowd(ids...)
+			got, _ := walkIDs(t, hub, Instances, before, func() { hub.instances = hub.instances[1:] })
+			require.Subset(t, got, ids[1:], "variant %d, before query %d", variant, before)
+		}
+	}
+}
+
+func TestTwoEntitiesOfOneInstantMayHaveAnyID(t *testing.T) {
+	hub := &modelHub{world: newWorld(1), pageCap: 100}
+	hub.entities = []*modelEntity{{id: "@account@müller", changed: hub.now}, {id: "@account@smith", changed: hub.now.Add(3 * time.Millisecond)}}
+	ids, _ := walkIDs(t, hub, Entities, 0, nil)
+	assert.Subset(t, ids, []string{"@account@müller", "@account@smith"})
+}
+
+// faultyHub changes the answers of a hub.
+type faultyHub struct {
+	*modelHub
+	spoil    func(Query, *Page)
+	blindGet bool
+}
+
+func (h faultyHub) Query(ctx context.Context, query Query) (Page, error) {
+	page, err := h.modelHub.Query(ctx, query)
+	h.spoil(query, &page)
+	return page, err
+}
+
+func (h faultyHub) Get(ctx context.Context, kind Kind, id string) (Row, bool, error) {
+	row, exists, err := h.modelHub.Get(ctx, kind, id)
+	return row, exists && !h.blindGet, err
+}
+
+func TestAnswersThatLoseRowsEndThePass(t *testing.T) {
+	emptyIf := func(hidden func(Query) bool) func(Query, *Page) {
+		return func(query Query, page *Page) {
+			if hidden(query) {
+				*page = Page{}
+			}
+		}
+	}
+	filtered := emptyIf(func(q Query) bool { return !q.From.IsZero() || !q.To.IsZero() })
+	pagings := 0
+	for name, hub := range map[string]faultyHub{
+		"any filter finds nothing":  {spoil: filtered},
+		"and neither does Get":      {spoil: filtered, blindGet: true},
+		"an open end finds nothing": {spoil: emptyIf(func(q Query) bool { return q.From.IsZero() != q.To.IsZero() })},
+		"a prefix finds nothing": {spoil: func(q Query, page *Page) {
+			page.Continuation, page.Rows = "", slices.DeleteFunc(page.Rows, func(row Row) bool { return q.Prefix != "" || row.ID == "ü" })
+		}},
+		"empty pages never end": {spoil: func(_ Query, page *Page) {
+			pagings++
+			*page = Page{Continuation: fmt.Sprint(pagings)}
+		}},
+		"paging repeats a row": {spoil: func(q Query, page *Page) {
+			if last := len(page.Rows) - 1; q.Continuation != "" && last >= 0 && page.Rows[last].ID == "ü" {
+				page.Rows[last].ID = "a"
+			}
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(1)
+			hub.modelHub = w.addHub()
+			hub.pageCap = 3
+			for _, ids := range [][]string{{"1"}, {"2"}, {"a", "b", "c", "d", "ü"}} {
+				w.wait(time.Hour)
+				hub.crowd(ids...)
+			}
+			source := w.source()
+			source.Hubs[0].Reader = hub
+			_, err := Run(t.Context(), source, week)
+			require.True(t, fault.Is(err, Unsplittable), err)
+			stopped, _ := errors.AsType[*ScanError](err)
+			assert.Equal(t, "hub0", stopped.Hub)
+			assert.Equal(t, name == "empty pages never end", stopped.Row == "")
+		})
+	}
+}

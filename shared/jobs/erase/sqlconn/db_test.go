@@ -1,0 +1,66 @@
+package sqlconn
+
+import (
+	"database/sql"
+	"errors"
+	"path/filepath"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"sexton/shared/core/fault"
+)
+
+func openSQLite(t *testing.T) *DB {
+	source, err := ParseURL("sqlite:" + filepath.Join(t.TempDir(), "app.db"))
+	require.NoError(t, err)
+	db := source.OpenOrCreate()
+	t.Cleanup(db.Close)
+	_, err = db.Exec(t.Context(), "CREATE TABLE item (content BLOB)")
+	require.NoError(t, err)
+	return db
+}
+
+func TestASourceIsNamedWithoutItsSecret(t *testing.T) {
+	for text, want := range map[string]string{
+		"postgresql://u:hunter2@127.0.0.1/app?password=hunter2": "postgres app",
+		"mariadb://u:hunter2@127.0.0.1/app":                     "mysql app",
+		"mssql://u:hunter2@127.0.0.1?database=app":              "sqlserver app",
+		"sqlite:data/app.db":                                    "sqlite data/app.db",
+	} {
+		source, err := ParseURL(text)
+		require.NoError(t, err)
+		assert.Equal(t, want, source.String())
+	}
+}
+
+func TestAnIdlePoolHoldsNoConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := openSQLite(t)
+		require.Equal(t, 1, db.pool.Stats().OpenConnections)
+		time.Sleep(2*idleTimeout + time.Second)
+		assert.Zero(t, db.pool.Stats().OpenConnections)
+		_, err := db.Int(t.Context(), "SELECT COUNT(*) FROM item")
+		assert.NoError(t, err)
+	})
+}
+
+func TestAFullDiskIsALocalError(t *testing.T) {
+	db := openSQLite(t)
+	_, err := db.Int(t.Context(), "PRAGMA max_page_count = 4")
+	require.NoError(t, err)
+	_, err = db.Insert(t.Context(), "INSERT INTO item VALUES (zeroblob(?))", 100_000)
+	assert.Equal(t, &fault.Error{Service: Service, Cause: fault.LocalIO, Code: "13"}, err)
+}
+
+func TestOnlyAnObserverSeesTheDriversText(t *testing.T) {
+	db := openSQLite(t)
+	var underlying error
+	defer fault.Observe(func(trace fault.Trace) { underlying = errors.Join(underlying, trace.Underlying) })()
+	_, err := Query(t.Context(), db, func(*sql.Rows) (int, error) { return 0, nil }, "SELECT 1 FROM private_name")
+	assert.EqualError(t, err, "database: not_found (1)")
+	assert.ErrorContains(t, underlying, "no such table: private_name")
+}

@@ -1,0 +1,150 @@
+package sqldb_test
+
+import (
+	"bytes"
+	"log/slog"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"sexton/shared/jobs/erase"
+	"sexton/shared/jobs/erase/sqldb"
+	"sexton/shared/testbed/database"
+)
+
+var servers database.Servers
+
+func TestMain(m *testing.M) {
+	code := m.Run()
+	servers.Close()
+	os.Exit(code)
+}
+
+// TestConformance holds every engine to the same behaviour.
+func TestConformance(t *testing.T) {
+	for _, kind := range database.Kinds {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			servers.For(t, kind) // skips the whole suite, under one name
+			for _, suite := range []map[string]func(*fixture){queueSuite, rowsSuite, propertySuite, workSuite} {
+				for name, test := range suite {
+					t.Run(name, func(t *testing.T) { test(newFixture(t, kind)) })
+				}
+			}
+		})
+	}
+}
+
+// fixture is a database with its task table. app is the application's way to
+// it, which shares no code with Sexton's.
+type fixture struct {
+	*testing.T
+	app    *database.Database
+	source sqldb.Source
+	db     *sqldb.DB
+	queue  *sqldb.Queue
+	log    bytes.Buffer
+}
+
+func newFixture(t *testing.T, kind database.Kind) *fixture { return fixtureOn(t, servers.For(t, kind)) }
+
+func fixtureOn(t *testing.T, app *database.Database) *fixture {
+	f := &fixture{T: t, app: app}
+	var err error
+	f.source, err = sqldb.ParseURL(f.app.URL)
+	require.NoError(t, err)
+	_, err = f.source.Migrate(t.Context())
+	require.NoError(t, err)
+	f.db = f.source.Open()
+	t.Cleanup(f.db.Close)
+	f.queue = f.db.Queue([]string{"events", "files"})
+	return f
+}
+
+type byKind = map[database.Kind]string
+
+func (f *fixture) exec(statement string, args ...any) {
+	f.Helper()
+	_, err := f.app.Exec(f.app.Bind(statement), args...)
+	require.NoError(f, err, statement)
+}
+
+func (f *fixture) texts(query string) []string {
+	f.Helper()
+	rows, err := f.app.Query(query)
+	require.NoError(f, err)
+	defer func() { _ = rows.Close() }() // rows.Err tells of any failure
+	var all []string
+	for rows.Next() {
+		var text string
+		require.NoError(f, rows.Scan(&text))
+		all = append(all, text)
+	}
+	require.NoError(f, rows.Err())
+	return all
+}
+
+const enqueue = "INSERT INTO sexton_erasure_task (task_type, tenant_id) VALUES (?, ?)"
+
+func (f *fixture) add(taskType, tenant string) int64 {
+	f.Helper()
+	task, err := f.queue.Add(f.Context(), taskType, tenant, 0)
+	require.NoError(f, err)
+	return task.ID
+}
+
+func (f *fixture) task(id int64) erase.Task {
+	f.Helper()
+	task, err := f.queue.Task(f.Context(), id)
+	require.NoError(f, err)
+	return task
+}
+
+// backdate stands for the passing of time.
+func (f *fixture) backdate(column string) {
+	f.exec("UPDATE sexton_erasure_task SET " + column + " = '2020-01-01 00:00:00' WHERE " + column + " IS NOT NULL")
+}
+
+func (f *fixture) due() []erase.Task {
+	f.Helper()
+	tasks, err := f.queue.Due(f.Context(), time.Now().Add(time.Hour), 100)
+	require.NoError(f, err)
+	return tasks
+}
+
+func (f *fixture) claim() erase.Task {
+	f.Helper()
+	due := f.due()
+	require.NotEmpty(f, due)
+	task, err := f.queue.Claim(f.Context(), due[0], time.Hour)
+	require.NoError(f, err)
+	return task
+}
+
+func (f *fixture) rows(table, column string) *sqldb.Rows {
+	place, err := sqldb.ParsePlace(table, column)
+	require.NoError(f, err)
+	return f.db.Rows(place)
+}
+
+func (f *fixture) tenant(id string) erase.Tenant {
+	tenant, err := erase.ParseTenant(id)
+	require.NoError(f, err)
+	return tenant
+}
+
+func (f *fixture) worker(erasure erase.Erasure) erase.Worker {
+	return erase.Worker{
+		Queue: f.queue, Plan: erase.Plan{"events": erasure}, Log: slog.New(slog.NewTextHandler(&f.log, nil)),
+		Limits: erase.Limits{Budget: 4 * time.Minute, Lease: 10 * time.Minute, RetryDelay: 5 * time.Minute, Concurrency: 4},
+	}
+}
+
+func (f *fixture) run(erasure erase.Erasure) erase.Result {
+	f.Helper()
+	var meter erase.Meter
+	require.NoError(f, f.worker(erasure).Run(f.Context(), &meter))
+	return meter.Read()
+}

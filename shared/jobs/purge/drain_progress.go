@@ -1,0 +1,166 @@
+package purge
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"sexton/shared/core/fault"
+)
+
+const (
+	// stallAfter is how long a drain goes on without meeting a new row or resolving one.
+	stallAfter = 3 * time.Second
+	// extraRounds is how often the failing rows may all come round meanwhile.
+	extraRounds = 2
+)
+
+// drainProgress tells a drain that gets somewhere from one that only meets the
+// same failing rows again, or an outage.
+type drainProgress struct {
+	mu         sync.Mutex
+	resolved   Tally
+	failing    *failingRows
+	unreported int
+
+	busy, busyFresh       int
+	lastActive, lastFresh time.Time
+	repeats               int // rows met again since the last fresh one
+
+	answered    bool
+	outage      *fault.Error
+	outageRows  int // rows in a row that were given up to an outage
+	outageSince time.Time
+
+	waitingFor *fault.Error
+	waitedAt   time.Time
+}
+
+func newDrainProgress() *drainProgress {
+	return &drainProgress{resolved: NewTally(), failing: newFailingRows()}
+}
+
+// begin reports whether a batch holds a row that has not failed before.
+func (p *drainProgress) begin(tombstones []Tombstone) (fresh bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.busy++
+	if fresh = p.failing.anyFresh(tombstones); fresh {
+		p.busyFresh++
+	}
+	return fresh
+}
+
+func (p *drainProgress) end(fresh bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.busy--
+	p.lastActive = time.Now()
+	if fresh {
+		p.busyFresh--
+		p.lastFresh, p.repeats = p.lastActive, 0
+	}
+}
+
+// heard notes what one try of a batch shows of storage. A later try holds only
+// the rows that failed, so only a first try can show that all do.
+func (p *drainProgress) heard(batch Batch, firstTry bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case batch.Outage() != nil:
+		if firstTry && p.outageSince.IsZero() {
+			p.outageSince = time.Now()
+		}
+	case slices.ContainsFunc(batch.Outcomes, func(o Outcome) bool { return o.Reach == Answered }):
+		p.answered, p.outageRows, p.outageSince = true, 0, time.Time{}
+	}
+}
+
+// outageBegan returns since when storage has not answered, or the zero time.
+func (p *drainProgress) outageBegan() time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.outageSince
+}
+
+// count takes the last outcomes of some rows.
+func (p *drainProgress) count(batch Batch, unreported int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.unreported += unreported
+	p.repeats += len(batch.Outcomes)
+	for i, outcome := range batch.Outcomes {
+		p.failing.note(batch.Tombstones[i], outcome)
+		if outcome.Disposition() == Retry {
+			continue
+		}
+		if p.resolved.Count(outcome); unreported == 0 {
+			p.lastFresh, p.repeats = time.Now(), 0
+		}
+	}
+}
+
+// judge returns an error once a whole window has been given up to an outage:
+// going on would only defer every row of the ledger.
+func (p *drainProgress) judge(batch Batch) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if outage := batch.Outage(); outage != nil {
+		_, failed := batch.Results()
+		p.outage, p.outageRows = outage, p.outageRows+len(failed)
+	}
+	if p.outageRows >= MaxWindow {
+		return p.outage
+	}
+	return nil
+}
+
+// stalled judges only by a fetch that succeeded, so a slow or failing scheduler is never taken for the end.
+func (p *drainProgress) stalled(fetchBegan time.Time, unpublished []Tombstone) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.failing.anyFresh(unpublished) {
+		p.lastFresh = time.Now()
+	}
+	if p.busyFresh > 0 || fetchBegan.Sub(p.lastFresh) < stallAfter {
+		return false
+	}
+	idle := len(unpublished) == 0 && p.busy == 0 && fetchBegan.Sub(p.lastActive) >= stallAfter
+	return idle || p.repeats > extraRounds*p.failing.count()
+}
+
+// onlyOutage returns the failure if that is all that storage ever gave.
+func (p *drainProgress) onlyOutage() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.answered || p.outage == nil {
+		return nil
+	}
+	return p.outage
+}
+
+func (p *drainProgress) wait(failure *fault.Error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.waitingFor, p.waitedAt = failure, time.Now()
+}
+
+// waitingOut returns the latest failure, unless a batch has ended since.
+func (p *drainProgress) waitingOut() *fault.Error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.waitedAt.Before(p.lastActive) {
+		return nil
+	}
+	return p.waitingFor
+}
+
+func (p *drainProgress) summary() DrainSummary {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	summary := DrainSummary{Tally: NewTally(), Unreported: p.unreported, Approximate: p.failing.estimated}
+	summary.Add(p.resolved)
+	p.failing.addTo(&summary.Tally)
+	return summary
+}

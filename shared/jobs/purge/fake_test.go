@@ -1,0 +1,118 @@
+package purge
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"sexton/shared/core/fault"
+)
+
+// These tests run on synctest's clock, so their pauses take no time.
+
+const roundTrip = 25 * time.Millisecond
+
+var (
+	quiet    = slog.New(slog.DiscardHandler)
+	defaults = Settings{Window: MaxWindow, RedeliverAfter: 5 * time.Minute, ErrorBackoff: time.Minute}
+)
+
+func failure(cause fault.Cause) error { return &fault.Error{Cause: cause} }
+
+func outcome(cause fault.Cause, reach Reach) Outcome {
+	return Outcome{Reason: fault.Error{Cause: cause}, Reach: reach, DeleteSent: cause == BlobDeleted || cause == Leased}
+}
+
+var deleteDenied = Outcome{Reason: fault.Error{Cause: fault.Denied}, Reach: AccountFailed, DeleteSent: true}
+
+func tombstones(n int) []Tombstone {
+	rows := make([]Tombstone, n)
+	for i := range rows {
+		rows[i] = Tombstone{Row: Row{Contract: Draft, PayloadID: int64(i)}, Token: strconv.Itoa(i)}
+	}
+	return rows
+}
+
+// fakeLedger is a window over rows, in their order.
+type fakeLedger struct {
+	backoff time.Duration
+	// clamp, if set, is the most rows of a reply.
+	clamp int
+	// refuse fails a fetch of that limit, and refuseReport a report.
+	refuse       func(limit int) error
+	refuseReport func([]Result) error
+
+	mu      sync.Mutex
+	rows    []Tombstone
+	dueAt   map[int64]time.Time
+	reports [][]Result
+	// served is how many rows from the front a fetch has reached, so that a report need not look at the rest.
+	served int
+}
+
+func newLedger(n int) *fakeLedger {
+	return &fakeLedger{rows: tombstones(n), dueAt: map[int64]time.Time{}, backoff: time.Hour}
+}
+
+func (l *fakeLedger) Fetch(_ context.Context, limit int) (due []Tombstone, err error) {
+	defer time.Sleep(roundTrip)
+	if l.refuse != nil {
+		if err := l.refuse(limit); err != nil {
+			return nil, err
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	for i := 0; i < len(l.rows) && len(due) < min(limit, cmp.Or(l.clamp, limit)); i++ {
+		if row := l.rows[i]; !l.dueAt[row.Row.PayloadID].After(now) {
+			due, l.served = append(due, row), max(l.served, i+1)
+		}
+	}
+	return due, nil
+}
+
+func (l *fakeLedger) Report(_ context.Context, _ Contract, results []Result) error {
+	time.Sleep(roundTrip)
+	if l.refuseReport != nil {
+		if err := l.refuseReport(results); err != nil {
+			return err
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.reports = append(l.reports, results)
+	reported := map[Row]Disposition{}
+	for _, result := range results {
+		reported[result.Row] = result.Disposition
+	}
+	kept := min(len(l.rows), max(l.served, MaxWindow))
+	for _, tombstone := range slices.Backward(l.rows[:kept]) {
+		row := &tombstone.Row
+		switch reported[*row] {
+		case Deleted, Quarantined:
+			continue
+		case Retry:
+			row.Revision++
+			l.dueAt[row.PayloadID] = time.Now().Add(l.backoff)
+		}
+		kept--
+		l.rows[kept] = tombstone
+	}
+	l.rows, l.served = l.rows[kept:], max(0, l.served-kept)
+	return nil
+}
+
+// resolve is a Publish whose rows are reported as deleted a little later.
+func (l *fakeLedger) resolve(ctx context.Context, rows []Tombstone) error {
+	time.Sleep(4 * roundTrip)
+	results := make([]Result, len(rows))
+	for i, row := range rows {
+		results[i] = Result{row.Row, Deleted}
+	}
+	return l.Report(ctx, Draft, results)
+}

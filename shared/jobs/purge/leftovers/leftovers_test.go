@@ -1,0 +1,122 @@
+package leftovers
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"sexton/shared/azure/state"
+	"sexton/shared/core/config"
+	"sexton/shared/core/fault"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/testbed/blobserver"
+)
+
+func TestJournal(t *testing.T) {
+	server := blobserver.Start(blobserver.Options{})
+	defer server.Close()
+	journal := Journal{Store: state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader())}
+	golden, err := os.ReadFile("testdata/page-v1.json")
+	require.NoError(t, err)
+	server.Put("sexton", "leftovers/2020-01-01/000000-A.json", blobserver.Blob{Content: golden})
+	server.Put("sexton", "leftovers/2020-01-01/000000-B.json", blobserver.Blob{Content: []byte("damaged")})
+
+	const token = "blob:v2:https://user:s3cret@account.invalid/new/b?sig=s3cret"
+	batch := []purge.Leftover{{Token: token, Cause: purge.MalformedToken}, {Token: "blob:v1:new:c", Cause: purge.LegacyToken}}
+	require.NoError(t, journal.Record(t.Context(), batch))
+	assert.Equal(t, 1, server.Requests(), "one write a batch")
+	require.NoError(t, journal.Record(t.Context(), batch))
+
+	var entries []Entry
+	damaged := 0
+	for entry, err := range journal.All(t.Context()) {
+		if fault.Is(err, fault.Unreadable) {
+			damaged++
+		} else {
+			entries = append(entries, entry)
+		}
+	}
+	assert.Equal(t, 1, damaged)
+	require.Len(t, entries, 3, "a repeated batch is listed once")
+	rewritten, err := json.Marshal(page{Version: 1, Entries: entries[:1]})
+	require.NoError(t, err)
+	assert.JSONEq(t, string(golden), string(rewritten))
+	assert.WithinDuration(t, time.Now(), entries[1].Recorded, time.Hour)
+	assert.Equal(t, Entry{
+		Token: "blob:v2:https://account.invalid/new/b", Shortened: true, Cause: purge.MalformedToken, Hash: fault.Hash(token), Recorded: entries[1].Recorded,
+	}, entries[1])
+}
+
+func TestRevisitTakesOnlyWhatIsGoneOffEveryPage(t *testing.T) {
+	server := blobserver.Start(blobserver.Options{})
+	defer server.Close()
+	journal := Journal{Store: state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader())}
+	golden, err := os.ReadFile("testdata/hub-page-v1.json")
+	require.NoError(t, err)
+	for _, name := range []string{"leftovers/A.json", "leftovers/C.json"} {
+		server.Put("sexton", name, blobserver.Blob{Content: golden})
+	}
+	server.Put("sexton", "leftovers/B.json", blobserver.Blob{Content: []byte("damaged")})
+	revisit := func(gone fault.Cause) (visited []Entry) {
+		var skipped state.Skipped
+		err := journal.Revisit(t.Context(), func(Entry) bool { return true }, func(_ context.Context, entries []Entry) (verdicts []bool) {
+			visited = append(visited, entries...)
+			for _, entry := range entries {
+				verdicts = append(verdicts, entry.Cause == gone)
+			}
+			return verdicts
+		}, &skipped)
+		require.NoError(t, err)
+		assert.Equal(t, state.Skipped{Pages: 1, Names: []string{"leftovers/B.json"}}, skipped)
+		return visited
+	}
+	assert.Len(t, revisit(purge.ContainerMissing), 2, "a repeated entry is visited once")
+	assert.Equal(t, []Entry{{
+		Token: "blob:v2:https://account.invalid/new/b", Cause: purge.OtherOwner, Hash: "02", Recorded: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC),
+		OtherOwner: true, Hub: purge.Hub{ID: "a1b2", Name: "prod"},
+	}}, revisit(purge.OtherOwner))
+	_, exists := server.Get("sexton", "leftovers/C.json")
+	assert.False(t, exists, "an empty page goes")
+}
+
+func TestTwoCommandsTakeEntriesOffOnePage(t *testing.T) {
+	server := blobserver.Start(blobserver.Options{})
+	defer server.Close()
+	journal := Journal{Store: state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader())}
+	require.NoError(t, journal.Record(t.Context(), []purge.Leftover{{Token: "first"}, {Token: "second"}, {Token: "stays"}}))
+	takeOff := func(token string, meanwhile func()) {
+		require.NoError(t, journal.Revisit(t.Context(), func(entry Entry) bool { return entry.Token == token }, func(context.Context, []Entry) []bool {
+			meanwhile()
+			return []bool{true}
+		}, &state.Skipped{}))
+	}
+	takeOff("first", func() { takeOff("second", func() {}) })
+	var left []string
+	for entry, err := range journal.All(t.Context()) {
+		require.NoError(t, err)
+		left = append(left, entry.Token)
+	}
+	assert.Equal(t, []string{"stays"}, left)
+}
+
+func TestEntriesHaveStoragesTime(t *testing.T) {
+	for _, ahead := range []time.Duration{time.Hour, -time.Hour} {
+		server := blobserver.Start(blobserver.Options{})
+		defer server.Close()
+		server.Advance(ahead)
+		journal := Journal{Store: state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader())}
+		_, err := journal.Store.Prepare(t.Context())
+		require.NoError(t, err)
+		before := server.Now().Truncate(time.Second)
+		require.NoError(t, journal.Record(t.Context(), []purge.Leftover{{Token: "a"}}))
+		for entry, err := range journal.All(t.Context()) {
+			require.NoError(t, err)
+			assert.WithinRange(t, entry.Recorded, before, server.Now())
+		}
+	}
+}

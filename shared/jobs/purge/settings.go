@@ -1,0 +1,63 @@
+package purge
+
+import (
+	"time"
+
+	"sexton/shared/core/config"
+)
+
+const (
+	// MaxWindow is the most rows of one fetch, and of one report.
+	MaxWindow = 1000
+	// BatchSize is the most rows of one send, and of one invocation of the deleter.
+	BatchSize = 250
+	// MaxRunBudget leaves a fetcher run time to end before the host's timeout.
+	MaxRunBudget = 8 * time.Minute
+	// MaxErrorBackoff is the longest that results are held back after an outage.
+	MaxErrorBackoff = 24 * time.Hour
+)
+
+// Settings tunes the pipeline.
+type Settings struct {
+	// Window is the rows of a fetch.
+	Window         int
+	RunBudget      time.Duration
+	RedeliverAfter time.Duration
+	ErrorBackoff   time.Duration
+	// MaxRate is in rows a second. Zero is no limit.
+	MaxRate int
+	// OverflowRate is the blobs a second that the fetcher may delete itself in a backlog.
+	OverflowRate int
+	// RecordDeletes puts each blob on record before it is deleted.
+	RecordDeletes bool
+}
+
+// RecordDeletesSetting can turn the record of deletes off.
+const RecordDeletesSetting = "PURGE_RECORD_DELETES"
+
+// SettingNames lists the settings that [ReadSettings] reads.
+var SettingNames = []string{
+	"PURGE_BATCH_SIZE", "PURGE_RUN_BUDGET", "PURGE_REDELIVER_AFTER", "PURGE_ERROR_BACKOFF", "PURGE_MAX_RATE", "PURGE_OVERFLOW_RATE", RecordDeletesSetting,
+}
+
+// HasSettings reports whether any setting that [ReadSettings] reads is set.
+func HasSettings(r *config.Reader) bool {
+	return r.Has(SettingNames...)
+}
+
+// ReadSettings reads the PURGE_ settings.
+func ReadSettings(r *config.Reader) Settings {
+	settings := Settings{
+		Window:         r.Int("PURGE_BATCH_SIZE", MaxWindow, 1, MaxWindow),
+		RunBudget:      r.Duration("PURGE_RUN_BUDGET", 55*time.Second, MaxRunBudget),
+		RedeliverAfter: r.Duration("PURGE_REDELIVER_AFTER", 5*time.Minute, 7*24*time.Hour),
+		ErrorBackoff:   r.Duration("PURGE_ERROR_BACKOFF", time.Minute, MaxErrorBackoff),
+		MaxRate:        r.Int("PURGE_MAX_RATE", 5000, 0, 1_000_000),
+		OverflowRate:   r.Int("PURGE_OVERFLOW_RATE", 0, 0, 1_000_000),
+		RecordDeletes:  !r.Has(RecordDeletesSetting) || r.Bool(RecordDeletesSetting),
+	}
+	if settings.RedeliverAfter <= settings.ErrorBackoff {
+		r.Reject("PURGE_REDELIVER_AFTER", "must be longer than PURGE_ERROR_BACKOFF (1m unless set); raise the one or lower the other")
+	}
+	return settings
+}

@@ -1,0 +1,209 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"sexton/shared/azure/state"
+	"sexton/shared/core/config"
+	"sexton/shared/durable/deletions"
+	"sexton/shared/durable/payload"
+	"sexton/shared/durable/restore"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/leftovers"
+)
+
+// maxOtherHubs is how many are named.
+const maxOtherHubs = 10
+
+// Records is one kind of the picked hubs' records, for reading.
+type Records struct {
+	// Now is by storage's clock, as the records' times are.
+	Now time.Time
+
+	stores []*state.Store
+	hubs   []*Hub
+	// only is the name that --hub gave.
+	only          string
+	picked, known purge.HubFilter
+
+	leftOut   int64
+	otherHubs map[string]bool
+}
+
+func (s *Session) records(ctx context.Context, prefix string) (*Records, error) {
+	r := &Records{hubs: s.hubs, only: s.config.Only, otherHubs: map[string]bool{}}
+	var pickedErr, knownErr, storesErr, err error
+	r.picked, pickedErr = s.RecordsOf(r.only)
+	r.known, knownErr = s.RecordsOf("")
+	if s.namesHubs() && pickedErr == nil {
+		r.hubs, pickedErr = s.Picked()
+	}
+	r.stores, storesErr = s.storesOf(ctx, r.hubs, prefix)
+	if err := config.Join(storesErr, pickedErr, knownErr); err != nil {
+		return nil, err
+	}
+	r.Now, err = r.stores[0].Now(ctx)
+	return r, err
+}
+
+// Places names the containers that are read.
+func (r *Records) Places() (places []string) {
+	for _, store := range r.stores {
+		places = append(places, store.String())
+	}
+	return places
+}
+
+// LeftOut counts the entries of the last reading that the user may have meant, although
+// the settings do not pick them. It names some of their hubs.
+func (r *Records) LeftOut() (entries int64, hubs []string) {
+	return r.leftOut, slices.Sorted(maps.Keys(r.otherHubs))
+}
+
+// picks reports whether a hub's entry is to be worked on. A hub has another id after its
+// scheduler's failover, so an unknown one is meant if it has the name or the container.
+func (r *Records) picks(hub purge.Hub, token string) bool {
+	if r.picked(hub) {
+		return true
+	}
+	if hub.ID != "" && r.known(hub) {
+		return false
+	}
+	if r.only == "" || hub.ID == "" || strings.EqualFold(hub.Name, r.only) || r.covering(token) != nil {
+		if r.leftOut++; hub.ID != "" && len(r.otherHubs) < maxOtherHubs {
+			r.otherHubs[hub.Name] = true
+		}
+	}
+	return false
+}
+
+// covering returns the first picked hub whose scope holds the token's blob, or nil.
+func (r *Records) covering(token string) *Hub {
+	for _, hub := range r.hubs {
+		if payloads, err := hub.Payloads(); err == nil && payloads.Covers(token) {
+			return hub
+		}
+	}
+	return nil
+}
+
+// Deleted is the record of deletes.
+type Deleted struct{ *Records }
+
+// Deleted opens the record of the hubs that [Config.Only] picks.
+func (s *Session) Deleted(ctx context.Context) (Deleted, error) {
+	records, err := s.records(ctx, deletions.Prefix)
+	return Deleted{records}, err
+}
+
+// Entries reads the record anew, as [deletions.Read] does.
+func (d Deleted) Entries(ctx context.Context, filter deletions.Filter) iter.Seq2[deletions.Entry, error] {
+	return func(yield func(deletions.Entry, error) bool) {
+		d.leftOut = 0
+		for _, store := range d.stores {
+			for entry, err := range deletions.Read(ctx, store, filter) {
+				if (err != nil || d.picksDelete(entry)) && !yield(entry, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (d Deleted) picksDelete(entry deletions.Entry) bool {
+	token := payload.Address(entry.Blob).Token()
+	if entry.By == deletions.ByCollect {
+		// Release 8fb9796 filed these under a hub.
+		return d.only == "" || d.covering(token) != nil || (entry.Hub.ID != "" && d.picked(entry.Hub))
+	}
+	return d.picks(entry.Hub, token)
+}
+
+// hubStorage is a hub's payloads under its rate.
+type hubStorage struct {
+	*payload.Store
+	*purge.Fetcher
+}
+
+// Restorer returns a restore for the picked hubs. Skipped is those whose settings
+// are wrong. It fails if that leaves none.
+func (s *Session) Restorer() (run *restore.Run, skipped []*Hub, err error) {
+	hubs, err := s.Picked()
+	if err != nil {
+		return nil, nil, err
+	}
+	var usable []hubStorage
+	byID := map[string]restore.Storage{}
+	var problems error
+	for _, hub := range hubs {
+		payloads, err := hub.Payloads()
+		if err = config.Join(hub.Config.Err(), err); err != nil {
+			problems, skipped = config.Join(problems, err), append(skipped, hub)
+			continue
+		}
+		usable = append(usable, hubStorage{payloads, s.shares.Fetcher(nil, hub.Config.Timing.Value)})
+		byID[hub.ID()] = usable[len(usable)-1]
+	}
+	if usable == nil {
+		return nil, nil, problems
+	}
+	return &restore.Run{StorageOf: func(entry deletions.Entry) restore.Storage {
+		if entry.By != deletions.ByCollect {
+			return byID[entry.Hub.ID]
+		}
+		if i := slices.IndexFunc(usable, func(hub hubStorage) bool { return hub.Covers(payload.Address(entry.Blob).Token()) }); i >= 0 {
+			return usable[i]
+		}
+		return nil
+	}}, skipped, nil
+}
+
+// Leftovers is the record of blobs that stay.
+type Leftovers struct{ *Records }
+
+// Leftovers opens the record of the hubs that [Config.Only] picks.
+func (s *Session) Leftovers(ctx context.Context) (Leftovers, error) {
+	records, err := s.records(ctx, leftovers.Prefix)
+	return Leftovers{records}, err
+}
+
+// Entries lists the wanted entries, as [leftovers.Journal.All] does.
+func (l Leftovers) Entries(ctx context.Context, wanted func(leftovers.Entry) bool) iter.Seq2[leftovers.Entry, error] {
+	return func(yield func(leftovers.Entry, error) bool) {
+		l.leftOut = 0
+		for _, store := range l.stores {
+			for entry, err := range (leftovers.Journal{Store: store}).All(ctx) {
+				if (err != nil || (wanted(entry) && l.picks(entry.Hub, entry.Token))) && !yield(entry, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Omitted is the part of a record that a command did not work on.
+type Omitted struct {
+	state.Skipped
+	// OtherHubs counts the entries that were left out as no hub's of the settings.
+	OtherHubs int64 `json:"other_hubs"`
+}
+
+// Any reports whether anything was omitted.
+func (o Omitted) Any() bool { return o.Pages > 0 || o.OtherHubs > 0 }
+
+// Revisit is [leftovers.Journal.Revisit] for the picked hubs.
+func (l Leftovers) Revisit(ctx context.Context, wanted func(leftovers.Entry) bool, visit leftovers.Visit) (omitted Omitted, err error) {
+	l.leftOut = 0
+	picks := func(entry leftovers.Entry) bool { return wanted(entry) && l.picks(entry.Hub, entry.Token) }
+	for _, store := range l.stores {
+		err = cmp.Or(err, leftovers.Journal{Store: store}.Revisit(ctx, picks, visit, &omitted.Skipped))
+	}
+	omitted.OtherHubs = l.leftOut
+	return omitted, err
+}

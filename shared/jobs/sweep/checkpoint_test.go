@@ -1,0 +1,138 @@
+package sweep
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"sexton/shared/azure/state"
+	"sexton/shared/azure/table"
+	"sexton/shared/testbed/tableserver"
+)
+
+func (h *harness) store(rule Rule, c checkpoint) {
+	c.Version, c.RuleHash = formatVersion, rule.hash(h.tables.Endpoint())
+	_, err := h.save(h.checkpointName(rule), c, anyRevision)
+	require.NoError(h.t, err)
+}
+
+func TestAStoredTimeFromTheFutureFreezesNoRule(t *testing.T) {
+	cutoff, future := present.Add(-90*day), present.AddDate(500, 0, 0)
+	for label, stored := range map[string]checkpoint{
+		"next_at":               {Pass: Pass{Cutoff: cutoff, NextAt: future}},
+		"next_at, by two days":  {Pass: Pass{Cutoff: cutoff, NextAt: present.Add(2 * day)}},
+		"cutoff":                {Pass: Pass{Cutoff: future, NextAt: present.Add(time.Hour)}},
+		"every time, in a pass": {Pass: Pass{StartedAt: future, Cutoff: future, NextAt: future}, Remaining: []table.Span{{}}, LastRun: Outcome{StartedAt: future}},
+	} {
+		withHarness(t, func(t *testing.T, h *harness) {
+			h.fill("logs", "a", 2, young)
+			h.fill("logs", "b", 3, old)
+			h.store(h.slow("logs"), stored)
+			_, err := h.invoke(t.Context(), time.Minute, h.slow("logs"))
+			require.NoError(t, err)
+			assert.Len(t, h.Keys("logs"), 2, label)
+			assert.Equal(t, present.Add(day), h.checkpoint("logs").Pass.NextAt, label)
+		})
+	}
+}
+
+func TestAStartFromTheFutureStarvesNoRule(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.fill("busy", "a", 1000, old)
+		h.fill("logs", "a", 3, old)
+		h.store(h.slow("logs"), checkpoint{LastRun: Outcome{StartedAt: present.AddDate(1, 0, 0)}})
+		for range 2 { // this budget has time for one rule
+			_, err := h.invoke(t.Context(), 4*time.Second, h.slow("busy"), h.slow("logs"))
+			require.NoError(t, err)
+		}
+		assert.Empty(t, h.Keys("logs"))
+	})
+}
+
+const roundTrip = 110 * time.Millisecond
+
+type distantCheckpoints struct{ memoryStore }
+
+func (d distantCheckpoints) load(ctx context.Context, rule string) (checkpoint, state.Revision, error) {
+	time.Sleep(roundTrip)
+	return d.memoryStore.load(ctx, rule)
+}
+
+func TestCheckpointsAreLoadedInParallelWithinTheLimit(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		schedule := Schedule{budget: time.Minute, clients: h.clients()}
+		schedule.clients.stores.open = func(string) (store, error) { return distantCheckpoints{memoryStore{h}}, nil }
+		for i := range maxRules {
+			rule := h.slow(fmt.Sprint("logs", i))
+			h.store(rule, checkpoint{Pass: Pass{NextAt: present.Add(time.Hour)}})
+			schedule.rules = append(schedule.rules, rule)
+		}
+		_, err := h.invoke(t.Context(), time.Minute, schedule.rules...) // stores their retentions
+		require.NoError(t, err)
+		totals, err := schedule.Run(t.Context(), h.log)
+		require.NoError(t, err)
+		assert.Equal(t, Totals{Rules: maxRules}, totals)
+		const rounds = (maxRules + state.ReadsAtOnce - 1) / state.ReadsAtOnce
+		assert.Equal(t, rounds*roundTrip, time.Since(present))
+	})
+}
+
+func TestRulesOfOneNameShareNoCheckpoint(t *testing.T) {
+	for _, differs := range []Fields{{FieldTable: "other"}, {FieldFilter: "Level eq 1"}, {fieldDryRun: "true", FieldMaxRate: "0"}} {
+		withHarness(t, func(t *testing.T, h *harness) {
+			h.fill("logs", "a", 600, young)
+			h.fill("logs", "b", 1, old)
+			h.Put("other")
+			fields := Fields{FieldTable: "logs", FieldOlderThan: "90d"}
+			maps.Copy(fields, differs)
+			for range 2 {
+				for _, rule := range []Rule{h.slow("logs"), h.rule("logs", fields)} {
+					_, err := h.invoke(t.Context(), time.Minute, rule)
+					require.NoError(t, err)
+				}
+			}
+			assert.Len(t, h.Keys("logs"), 600, differs)
+			own := h.status(h.slow("logs"))
+			require.Len(t, own, 1)
+			assert.Equal(t, Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 2, Selected: 1, Deleted: 1}, *own[0].Pass)
+		})
+	}
+}
+
+// storeReleased stores a golden checkpoint of version 1 where those releases did, as if it were for that rule.
+func (h *harness) storeReleased(rule Rule, golden string) {
+	text, err := os.ReadFile(golden)
+	require.NoError(h.t, err)
+	text = bytes.ReplaceAll(text, []byte(`"account": "eu",`), nil)
+	h.stored[rule.Name] = regexp.MustCompile(`"rule_hash": "\w+"`).ReplaceAll(text, fmt.Appendf(nil, `"rule_hash": %q`, rule.hash(h.tables.Endpoint())))
+}
+
+func TestACheckpointOfAnEarlierReleaseIsContinuedOnlyByItsOwnRule(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		for _, name := range []string{"Logs202510", "Logs202511", "Logs202512"} {
+			h.fill(name, "a", 2, old)
+		}
+		h.Put("Logs202511", tableserver.Entity{Key: tableserver.Key{Partition: "p", Row: "2"}, Timestamp: present.Add(-old)})
+		rule := h.rule("logs", Fields{FieldTables: monthly, FieldOlderThan: "90d", FieldDrop: "true"})
+		h.storeReleased(rule, "testdata/checkpoint-pattern-v1.json")
+		time.Sleep(time.Hour)
+		assert.Equal(t, InProgress, h.status(rule)[0].State)
+		assert.Equal(t, NotRun, h.status(h.slow("logs"))[0].State)
+
+		totals, err := h.invoke(t.Context(), time.Minute, rule)
+		require.NoError(t, err)
+		assert.EqualValues(t, 3, totals.Deleted, "the one range that the second table had left, and the third table")
+		assert.Equal(t, Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 2, Selected: 13, Deleted: 13}, h.checkpoint("logs").Pass)
+		removed := h.status()
+		require.Len(t, removed, 1, "the status shows the later of its two checkpoints")
+		assert.Equal(t, Done, removed[0].State)
+	})
+}

@@ -1,0 +1,338 @@
+package sweep
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"os"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"sexton/shared/azure/table"
+	"sexton/shared/core/fault"
+	"sexton/shared/testbed/tableserver"
+)
+
+const old, young = 100 * day, day
+
+func withHarness(t *testing.T, test func(*testing.T, *harness)) {
+	synctest.Test(t, func(t *testing.T) { test(t, newHarness(t, tableserver.Options{Latency: 25 * time.Millisecond})) })
+}
+
+// slow returns a rule that reads or deletes ten rows a second.
+func (h *harness) slow(name string) Rule {
+	return h.rule(name, Fields{FieldTable: name, FieldOlderThan: "90d", FieldMaxRate: "10"})
+}
+
+func TestARunEndsWithinItsBudgetAndTheNextResumes(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.fill("logs", "a", 600, young)
+		h.fill("logs", "b", 5, old)
+		for range 2 {
+			started := time.Now()
+			_, err := h.invoke(t.Context(), time.Minute, h.slow("logs"))
+			require.NoError(t, err)
+			assert.Less(t, time.Since(started), time.Minute)
+		}
+		assert.Len(t, h.Keys("logs"), 600)
+		assert.Less(t, h.Stats().Read, 650, "the second run read again what the first had dealt with")
+		stored := h.checkpoint("logs")
+		assert.Empty(t, stored.Remaining)
+		assert.Equal(t, Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 2, Selected: 5, Deleted: 5}, stored.Pass)
+	})
+}
+
+func TestAKillLosesOnlyTheWorkSinceTheLastSave(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.fill("logs", "a", 600, young)
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(45*time.Second, func() { h.killed.Store(true); cancel() })
+		_, _ = h.invoke(ctx, 4*time.Minute, h.slow("logs")) // a dead process returns nothing
+		assert.Equal(t, Running, h.checkpoint("logs").LastRun.Ending)
+		h.killed.Store(false)
+		totals, err := h.invoke(t.Context(), 4*time.Minute, h.slow("logs"))
+		require.NoError(t, err)
+		assert.InDelta(t, 200, totals.Scanned, 10)
+	})
+}
+
+func TestTheNextPassWaitsUntilItIsDueOrTheRuleIsEdited(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.fill("logs", "a", 3, 89*day+time.Hour)
+		h.fill("logs", "b", 2, 50*day)
+		expect := func(rule Rule, due int, deleted int64) {
+			t.Helper()
+			totals, err := h.invoke(t.Context(), time.Minute, rule)
+			require.NoError(t, err)
+			assert.Equal(t, due, totals.Due)
+			assert.Equal(t, deleted, totals.Deleted)
+		}
+		expect(h.slow("logs"), 1, 0)
+		time.Sleep(23 * time.Hour)
+		expect(h.slow("logs"), 0, 0)
+		time.Sleep(time.Hour - 10*time.Second)
+		expect(h.slow("logs"), 1, 3)
+		expect(h.rule("logs", Fields{FieldTable: "logs", FieldOlderThan: "45d"}), 1, 2)
+	})
+}
+
+func TestALongerRetentionTakesEffectInTheMiddleOfAPass(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.fill("logs", "a", 600, old)
+		first, err := h.invoke(t.Context(), 20*time.Second, h.slow("logs"))
+		require.NoError(t, err)
+		require.Equal(t, 1, first.Unfinished)
+		second, err := h.invoke(t.Context(), time.Minute, h.rule("logs", Fields{FieldTable: "logs", FieldOlderThan: "365d"}))
+		require.NoError(t, err)
+		assert.Equal(t, table.Counts{Scanned: 600 - first.Deleted, Kept: 600 - first.Deleted}, second.Counts)
+	})
+}
+
+func TestADamagedCheckpointStartsAfresh(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		rule := h.slow("logs")
+		tooLate, err := json.Marshal(checkpoint{Version: 1, RuleHash: rule.hash(h.tables.Endpoint()), Pass: Pass{Cutoff: present}, Remaining: []table.Span{{}}})
+		require.NoError(t, err)
+		for _, stored := range [][]byte{[]byte("{not JSON"), tooLate} {
+			h.fill("logs", "a", 2, young)
+			h.fill("logs", "b", 3, old)
+			h.stored[h.checkpointName(rule)] = stored
+			totals, err := h.invoke(t.Context(), time.Minute, rule)
+			require.NoError(t, err)
+			assert.Equal(t, table.Counts{Scanned: 5, Kept: 2, Selected: 3, Deleted: 3}, totals.Counts)
+		}
+	})
+}
+
+func TestARefusedTokenIsDropped(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.fill("logs", "a", 3, old)
+		rule := h.slow("logs")
+		_, err := h.save(h.checkpointName(rule), checkpoint{
+			RuleHash: rule.hash(h.tables.Endpoint()), Pass: Pass{Cutoff: rule.Cutoff(present)}, Remaining: []table.Span{{Token: table.Token{Partition: "2!!"}}},
+		}, "")
+		require.NoError(t, err)
+		_, err = h.invoke(t.Context(), time.Minute, rule)
+		require.True(t, fault.Is(err, fault.BadRequest), err)
+		_, err = h.invoke(t.Context(), time.Minute, rule)
+		require.NoError(t, err)
+		assert.Empty(t, h.Keys("logs"))
+	})
+}
+
+func TestNoRuleStarvesTheOthers(t *testing.T) {
+	for budget, invocations := range map[time.Duration]int{time.Minute: 1, 4 * time.Second: 3} {
+		withHarness(t, func(t *testing.T, h *harness) {
+			var rules []Rule
+			for _, name := range []string{"aaa", "bbb", "ccc"} {
+				h.fill(name, "p", 1000, old)
+				rules = append(rules, h.slow(name))
+			}
+			for range invocations {
+				totals, err := h.invoke(t.Context(), budget, rules...)
+				require.NoError(t, err)
+				assert.Equal(t, 3, totals.Unfinished)
+			}
+			for _, rule := range rules {
+				assert.Less(t, len(h.Keys(rule.Table)), 1000, rule.Name)
+				assert.InDelta(t, len(h.Keys("aaa")), len(h.Keys(rule.Table)), 5, rule.Name)
+			}
+		})
+	}
+}
+
+func TestABrokenRuleCostsOnlyItself(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.fill("logs", "a", 3, old)
+		totals, err := h.invoke(t.Context(), time.Minute, h.slow("absent"), h.slow("logs"))
+		assert.True(t, fault.Is(err, table.Missing), err)
+		assert.Equal(t, Totals{Counts: table.Counts{Scanned: 3, Selected: 3, Deleted: 3}, Rules: 2, Due: 2, Unfinished: 1, Broken: 1}, totals)
+		assert.Equal(t, table.Missing, h.checkpoint("absent").LastRun.Error.Cause)
+	})
+}
+
+func TestARunWithoutProgressIsAnError(t *testing.T) {
+	for label, disturb := range map[string]func(tableserver.Request) tableserver.Fault{
+		"no reply in time": func(tableserver.Request) tableserver.Fault {
+			time.Sleep(time.Minute)
+			return tableserver.Fault{}
+		},
+		"every delete throttled": func(r tableserver.Request) tableserver.Fault {
+			if len(r.Deletes) == 0 {
+				return tableserver.Fault{}
+			}
+			return tableserver.Fault{Status: 503, Code: "ServerBusy"}
+		},
+	} {
+		withHarness(t, func(t *testing.T, h *harness) {
+			h.fill("logs", "a", 3, old)
+			h.Intercept(disturb)
+			totals, err := h.invoke(t.Context(), 4*time.Minute, h.slow("logs"))
+			require.EqualError(t, err, "storage: timeout (NoProgress)", label)
+			assert.Equal(t, 1, totals.Broken)
+			assert.Equal(t, Failed, h.checkpoint("logs").LastRun.Ending)
+
+			h.Intercept(nil)
+			_, err = h.invoke(t.Context(), 4*time.Minute, h.slow("logs"))
+			require.NoError(t, err)
+			assert.Empty(t, h.Keys("logs"))
+		})
+	}
+}
+
+func TestAPassThatKeepsFailingGivesWayToTheNext(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.fill("logs", "a", 3, old)
+		h.Intercept(func(r tableserver.Request) tableserver.Fault {
+			if len(r.Deletes) > 0 {
+				return tableserver.Fault{Status: 403}
+			}
+			return tableserver.Fault{}
+		})
+		// A new pass takes two errors in a row, and must be due.
+		for _, c := range []struct {
+			wait    time.Duration
+			newPass bool
+		}{{0, true}, {day, false}, {0, true}, {0, false}, {time.Hour, false}, {day, true}} {
+			time.Sleep(c.wait)
+			before := h.checkpoint("logs").Pass.Cutoff
+			_, err := h.invoke(t.Context(), time.Minute, h.slow("logs"))
+			require.Error(t, err)
+			assert.Equal(t, c.newPass, h.checkpoint("logs").Pass.Cutoff.After(before), c)
+		}
+	})
+}
+
+func TestMaxDeletesBoundsEachRun(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.fill("logs", "a", 25, old)
+		for _, left := range []int{15, 5, 0} {
+			_, err := h.invoke(t.Context(), time.Minute, h.rule("logs", Fields{FieldTable: "logs", FieldOlderThan: "90d", FieldMaxDeletes: "10"}))
+			require.NoError(t, err)
+			assert.Len(t, h.Keys("logs"), left)
+		}
+	})
+}
+
+func TestOfTwoOverlappingRunsOneStops(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.fill("logs", "a", 300, old)
+		rule, first := h.slow("logs"), make(chan error)
+		go func() {
+			_, err := h.invoke(t.Context(), 4*time.Minute, rule)
+			first <- err
+		}()
+		time.Sleep(3 * time.Second)
+		_, err := h.invoke(t.Context(), 4*time.Minute, rule)
+		require.NoError(t, err)
+		assert.True(t, fault.Is(<-first, fault.Changed))
+		assert.Empty(t, h.Keys("logs"))
+		assert.Equal(t, Complete, h.checkpoint("logs").LastRun.Ending)
+	})
+}
+
+func TestFailedRowsArePassedAndLoggedWithoutTheirKeys(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		var logged bytes.Buffer
+		h.log = slog.New(slog.NewJSONHandler(&logged, nil))
+		h.fill("logs", "secret", 30, old)
+		h.Intercept(func(r tableserver.Request) tableserver.Fault {
+			if len(r.Deletes) == 0 {
+				return tableserver.Fault{}
+			}
+			return tableserver.Fault{Status: 400, Code: "InvalidInput"}
+		})
+		totals, err := h.invoke(t.Context(), time.Minute, h.slow("logs"))
+		require.True(t, fault.Is(err, RowsRefused), err)
+		assert.Equal(t, Incomplete, h.status(h.slow("logs"))[0].State)
+		assert.EqualValues(t, 30, totals.Failed)
+		assert.Zero(t, totals.Unfinished)
+		assert.Equal(t, maxLoggedFailures, bytes.Count(logged.Bytes(), []byte(`"code":"InvalidInput"`)))
+		assert.Contains(t, logged.String(), fault.Hash("secret/00000"))
+		assert.NotContains(t, logged.String()+string(h.stored[h.saved["logs"]]), "secret")
+	})
+}
+
+func TestStoredFormats(t *testing.T) {
+	outcome := Outcome{
+		Rule: "logs", Table: "Logs", Cutoff: present.Add(-90 * day), StartedAt: present, DurationMS: 230_000, Ending: Failed,
+		Counts:   table.Counts{Scanned: 1000, Kept: 400, Undated: 3, Selected: 600, Deleted: 590, Changed: 5, Gone: 4, Failed: 1},
+		Error:    &fault.Error{Service: "storage", Cause: fault.Denied, Status: 403, Code: "AuthorizationFailure"},
+		RowError: &fault.Error{Service: "storage", Cause: fault.BadRequest, Status: 400, Code: "InvalidInput"},
+	}
+	rules, err := readYAML(t, cleanYAML)
+	require.NoError(t, err)
+	matchGolden(t, "testdata/manual-v1.json", manualRun{Version: 1, LastRun: outcome})
+	matchGolden(t, "testdata/checkpoint-v1.json", checkpoint{
+		Version: 1, RuleHash: rules[0].hash("https://example.table.core.windows.net"), LastRun: outcome,
+		Pass: Pass{StartedAt: present, Cutoff: outcome.Cutoff, NextAt: present.Add(day), Runs: 2, Selected: 1600, Deleted: 1590, Failed: 1},
+		Remaining: []table.Span{
+			{Partition: new(""), AfterRow: new("")},
+			{After: new(""), Below: "m"},
+			{From: "m", Token: table.Token{Partition: "1!4!cA--", Row: "1!4!cg--"}},
+		},
+	})
+}
+
+func TestTheStoredFormatOfAPattern(t *testing.T) {
+	rules, err := readYAML(t, `sweeps: {logs: {account: eu, tables: "Logs{time:yyyyMM}", older_than: 3mo, drop: true, archive: {container: swept}}}`)
+	require.NoError(t, err)
+	outcome := func(name string, ending Ending, dropped int) *Outcome {
+		return &Outcome{
+			Rule: "logs", Account: "eu", Table: name, Cutoff: present.Add(-90 * day), StartedAt: present, DurationMS: 1000, Ending: ending,
+			Counts: table.Counts{Scanned: 5, Selected: 5, Deleted: 5}, Archived: 5, Dropped: dropped,
+		}
+	}
+	matchGolden(t, "testdata/checkpoint-pattern-v1.json", checkpoint{
+		Version: 1, RuleHash: rules[0].hash("https://example.table.core.windows.net"), LastRun: *outcome(monthly, Stopped, 1),
+		Pass:      Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 1, Selected: 10, Deleted: 10},
+		Remaining: []table.Span{{}},
+		Tables: []position{
+			{Table: "Logs202510", Outcome: outcome("Logs202510", Complete, 1)},
+			{Table: "Logs202511", Outcome: outcome("Logs202511", Stopped, 0), ByRow: true, Remaining: []table.Span{{Partition: new("p"), FromRow: "2", BelowRow: "3"}}},
+			{Table: "Logs202512"},
+		},
+	})
+}
+
+func TestStoredFormatsOfThisRelease(t *testing.T) {
+	const endpoint = "https://example.table.core.windows.net"
+	rules, err := readYAML(t, `sweeps:
+  audit: {table: Audit, before: 2026-01-31, shortened_from: 1y}
+  logs: {tables: "Logs*", older_than: 90d, filter: "not (Held eq true) and Level ne 'Error'"}`)
+	require.NoError(t, err)
+	target := Target{Rule: rules[1], Endpoint: endpoint, hash: rules[1].hash(endpoint)}
+	assert.Equal(t, "logs/"+target.hash, target.checkpointName())
+	assert.Equal(t, "sweep/retentions/example.table.core.windows.net.json", retentionsName(endpoint))
+	outcome := Outcome{
+		Rule: "logs", Endpoint: endpoint, Table: "LogsA", Cutoff: present.Add(-90 * day), StartedAt: present, DurationMS: 1000, Ending: Complete,
+		Counts: table.Counts{Scanned: 5, Kept: 5, Undated: 5},
+	}.leftWith(&Problem{Cause: NoUsableTime, Detail: "no row has a time", Fix: "check age_property"})
+	matchGolden(t, "testdata/manual-v2.json", manualRun{Version: formatVersion, LastRun: outcome})
+	matchGolden(t, "testdata/checkpoint-v2.json", checkpoint{
+		Version: formatVersion, RuleHash: target.hash, LastRun: outcome, SawTime: true,
+		Pass:      Pass{StartedAt: present, Cutoff: outcome.Cutoff, NextAt: present.Add(day), Runs: 1},
+		Remaining: []table.Span{{}},
+		Tables:    []position{{Table: "LogsA", Outcome: &outcome}, {Table: "LogsB", SawTime: true, Remaining: []table.Span{{From: "m"}}}},
+		Search: search{
+			Seen: rules[1].filter.Exclusions()[:1], Table: "LogsB", Remaining: []table.Span{{From: "p"}}, Rows: 7000, NextAt: present.Add(time.Hour),
+		},
+	})
+	matchGolden(t, "testdata/retentions-v1.json", retentions{}.with(rules[0]).with(rules[1]))
+}
+
+func matchGolden[T any](t *testing.T, path string, document T) {
+	golden, err := os.ReadFile(path)
+	require.NoError(t, err)
+	written, err := json.Marshal(document)
+	require.NoError(t, err)
+	assert.JSONEq(t, string(golden), string(written))
+	var read T
+	require.NoError(t, json.Unmarshal(golden, &read))
+	assert.Equal(t, document, read)
+}
