@@ -16,6 +16,7 @@ import (
 	"sexton/functions/aggregator"
 	"sexton/functions/deleter"
 	"sexton/functions/status"
+	"sexton/handler/internal/cli"
 	"sexton/handler/internal/job"
 	"sexton/handler/internal/serve"
 	"sexton/shared/azure/bus"
@@ -30,7 +31,7 @@ const example = "../local.settings.json.example"
 var quiet = slog.New(slog.DiscardHandler)
 
 func open(t *testing.T, settings config.Settings) job.Sessions {
-	sessions := job.SetOf(jobs).Open(settings, quiet)
+	sessions := cli.SetOf(jobs).Open(settings, quiet)
 	t.Cleanup(sessions.Close)
 	return sessions
 }
@@ -82,7 +83,7 @@ func TestHostFilesAgreeWithTheCode(t *testing.T) {
 func TestExampleSettingsAreCompleteAndLocal(t *testing.T) {
 	settings, err := config.FromLocalSettings(example)
 	require.NoError(t, err)
-	assert.Empty(t, job.SetOf(jobs).Findings(settings))
+	assert.Empty(t, cli.SetOf(jobs).Findings(settings))
 	_, err = open(t, settings)[0].Functions()
 	require.NoError(t, err)
 	for _, trigger := range stagedApp(t).Triggers {

@@ -14,12 +14,11 @@ import (
 	erasecmd "sexton/handler/internal/commands/erase"
 	purgecmd "sexton/handler/internal/commands/purge"
 	sweepcmd "sexton/handler/internal/commands/sweep"
-	"sexton/handler/internal/job"
 	"sexton/handler/internal/serve"
 	"sexton/shared/core/config"
 )
 
-var jobs = []cli.Job{purgecmd.Job{}, collectcmd.Job{}, sweepcmd.Job{}, erasecmd.Job{}}
+var jobs = []cli.Job{purgecmd.Job, collectcmd.Job, sweepcmd.Job, erasecmd.Job}
 
 func main() {
 	tuneCollector()
@@ -27,7 +26,7 @@ func main() {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	environment := config.FromEnviron(os.Environ())
 	if port := os.Getenv("FUNCTIONS_CUSTOMHANDLER_PORT"); port != "" && len(os.Args) == 1 {
-		fmt.Fprintln(os.Stderr, "sexton:", serve.Host(job.SetOf(jobs), environment, port))
+		fmt.Fprintln(os.Stderr, "sexton:", serve.Host(cli.SetOf(jobs), environment, port))
 		os.Exit(1)
 	}
 	app := &cli.App{Settings: environment, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/url"
 	"regexp"
 	"slices"
@@ -24,14 +25,15 @@ const (
 	hidden       = "[hidden]"
 )
 
-// debugger shows the first underlying error of each fault, without secrets.
+// debugger shows the first underlying error of each fault, without secrets. It is
+// a [slog.Handler], and so sees the faults of single items too.
 type debugger struct {
 	out io.Writer
 	// secrets has the longest first, so that no part of one is left.
 	secrets []string
 
 	mu    sync.Mutex
-	shown map[fault.Error]bool
+	shown map[string]bool
 }
 
 var (
@@ -44,7 +46,7 @@ var (
 )
 
 func newDebugger(out io.Writer, settings config.Settings) *debugger {
-	d := &debugger{out: out, shown: map[fault.Error]bool{}}
+	d := &debugger{out: out, shown: map[string]bool{}}
 	for name, value := range settings.WithPrefix("") {
 		if secretName.MatchString(name) {
 			d.addSecret(value)
@@ -69,14 +71,50 @@ func (d *debugger) addSecret(secret string) {
 	}
 }
 
-func (d *debugger) show(trace fault.Trace) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.shown[trace.Fault] || len(d.shown) == maxTraces || errors.Is(trace.Underlying, context.Canceled) {
+// show does nothing on a nil debugger, or for an error without a private cause.
+func (d *debugger) show(err error) {
+	if d == nil || err == nil {
 		return
 	}
-	d.shown[trace.Fault] = true
-	fmt.Fprintf(d.out, "debug: %v, from %T:\n%.*s\n%s\n", &trace.Fault, trace.Underlying, maxTraceSize, d.redact(trace.Underlying.Error()), trace.Stack())
+	failure := fault.Of(err)
+	cause, stack := fault.Reveal(failure)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if cause == nil || d.shown[failure.Error()] || len(d.shown) == maxTraces || errors.Is(cause, context.Canceled) {
+		return
+	}
+	d.shown[failure.Error()] = true
+	fmt.Fprintf(d.out, "debug: %v, from %T:\n%.*s\n%s\n", failure, cause, maxTraceSize, d.redact(cause.Error()), stack)
+}
+
+func (d *debugger) Handle(_ context.Context, record slog.Record) error {
+	record.Attrs(func(attr slog.Attr) bool {
+		if logged, ok := attr.Value.Any().(fault.Logged); ok {
+			d.show(logged.Fault)
+		}
+		return true
+	})
+	return nil
+}
+
+func (*debugger) Enabled(context.Context, slog.Level) bool { return true }
+func (d *debugger) WithAttrs([]slog.Attr) slog.Handler     { return d }
+func (d *debugger) WithGroup(string) slog.Handler          { return d }
+
+// Debug shows the underlying errors under --debug. The command's own error and those
+// in its log are shown anyway, so this is for one that only its result holds.
+func (a *App) Debug(errs ...error) {
+	for _, err := range errs {
+		a.debugger.show(err)
+	}
+}
+
+// Log returns the command's log, which goes to the handlers and under --debug shows its faults' underlying errors.
+func (a *App) Log(handlers ...slog.Handler) *slog.Logger {
+	if a.debugger != nil {
+		handlers = append(handlers, a.debugger)
+	}
+	return slog.New(slog.NewMultiHandler(handlers...))
 }
 
 func (d *debugger) redact(text string) string {

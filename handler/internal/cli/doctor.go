@@ -33,6 +33,9 @@ failed; warnings and unknowns leave it 0.`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			result := doctorReport{Findings: a.diagnose(cmd.Context(), jobs)}
+			for _, finding := range result.Findings {
+				a.Debug(finding.Err)
+			}
 			if err := cmd.Context().Err(); err != nil {
 				return err
 			}
@@ -49,7 +52,7 @@ failed; warnings and unknowns leave it 0.`,
 
 func (a *App) diagnose(ctx context.Context, jobs job.Set) []doctor.Finding {
 	defer progress.Show(a.Stderr, func(time.Duration) string { return "checking" })()
-	sessions := jobs.Open(a.Settings, Quiet)
+	sessions := jobs.Open(a.Settings, a.Log())
 	defer sessions.Close()
 	findings := a.jobs.Findings(a.Settings)
 	anyOn := slices.ContainsFunc(sessions, func(session job.Opened) bool { return session.On })
@@ -61,7 +64,7 @@ func (a *App) diagnose(ctx context.Context, jobs job.Set) []doctor.Finding {
 			"copy local.settings.json.example to local.settings.json in this folder and fill it in, or export the settings"))
 	}
 	for _, session := range sessions {
-		if session.On {
+		if session.On && session.Check != nil {
 			findings = slices.Concat(findings, session.Check(ctx), doctor.Disabled(a.Settings, session.Name, session.FunctionNames))
 		}
 	}

@@ -20,17 +20,24 @@ const (
 
 // exitError ends a command with a text that is safe to show.
 type exitError struct {
-	code int
-	text string
+	code  int
+	text  string
+	cause error
 }
 
 func (e *exitError) Error() string { return e.text }
+func (e *exitError) Unwrap() error { return e.cause }
 
 // Refuse says why a command will not start.
 func Refuse(text string) error { return &exitError{code: exitUsage, text: text} }
 
 // Fail says why a command failed, and what to do about it.
 func Fail(text string) error { return &exitError{code: exitFailed, text: text} }
+
+// FailBecause is [Fail] that keeps the error behind the text, for --debug.
+func FailBecause(cause error, text string) error {
+	return &exitError{code: exitFailed, text: text, cause: cause}
+}
 
 // Incomplete says what a command that ran to its end has left.
 func Incomplete(text string) error { return &exitError{code: exitIncomplete, text: text} }
@@ -67,6 +74,9 @@ func (a *App) explainError(err error) int {
 	switch {
 	case err == nil:
 		return 0
+	case isExit:
+		a.Say("sexton: " + exit.text)
+		return exit.code
 	case isSettings:
 		a.Say("sexton: wrong settings:")
 		for _, problem := range settings.Problems {
@@ -77,9 +87,6 @@ func (a *App) explainError(err error) int {
 			a.Say("Only the environment was read: " + missing + ".")
 		}
 		return exitUsage
-	case isExit:
-		a.Say("sexton: " + exit.text)
-		return exit.code
 	default:
 		a.Say(fmt.Sprintf("sexton: %v\n`sexton doctor` looks for the cause, and --debug shows the underlying error.", fault.Of(err)))
 		return exitFailed

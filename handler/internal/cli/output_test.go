@@ -2,10 +2,12 @@ package cli
 
 import (
 	"errors"
+	"log/slog"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
@@ -27,12 +29,13 @@ func TestDebugShowsNoSecret(t *testing.T) {
 		"SERVICEBUS":          "Endpoint=sb://bus;SharedAccessKey=bus-s3cret",
 		"TASKHUB_NAME":        "orders",
 	}))
-	trace := fault.Trace{Fault: fault.Error{Cause: fault.Denied}, Stack: func() []byte { return []byte("the stack") }, Underlying: errors.New(
-		"orders refused client~s3cret, p@ss-s3cret, bus-s3cret, GET https://a/c?sv=1&sig=s3cret Bearer s3cret mysql://u:s3cret@h \x1b[2J")}
-	d.show(trace)
-	d.show(trace)
+	failure := fault.Wrap(errors.New(
+		"orders refused client~s3cret, p@ss-s3cret, bus-s3cret, GET https://a/c?sv=1&sig=s3cret Bearer s3cret mysql://u:s3cret@h \x1b[2J"), &fault.Error{Cause: fault.Denied})
+	slog.New(d).LogAttrs(t.Context(), slog.LevelWarn, "blob not deleted", failure.Attrs()...)
+	require.Contains(t, out.String(), "orders refused")
+	d.show(failure)
 	assert.NotContains(t, out.String(), "s3cret")
 	assert.NotContains(t, out.String(), "\x1b")
 	assert.Equal(t, 1, strings.Count(out.String(), "orders refused"))
-	assert.Contains(t, out.String(), "the stack")
+	assert.Contains(t, out.String(), "TestDebugShowsNoSecret")
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -33,10 +32,18 @@ Exit codes:
     3  ran to its end, but some items are still there
   130  interrupted: by a signal, or because standard output was lost`
 
-// Job is a job with commands.
-type Job interface {
+// Job is a job with its commands.
+type Job struct {
 	job.Job
-	Commands(*App) []*cobra.Command
+	Commands func(*App) []*cobra.Command
+}
+
+// SetOf returns the jobs without their commands.
+func SetOf(jobs []Job) (set job.Set) {
+	for _, one := range jobs {
+		set = append(set, one.Job)
+	}
+	return set
 }
 
 // App is what every command works with.
@@ -61,22 +68,20 @@ type App struct {
 	changes bool
 	// lostAfterWork says that the work had ended by itself when its result could not be written.
 	lostAfterWork bool
-	stopDebug     func()
+	// debugger is nil without --debug.
+	debugger *debugger
 }
-
-// Quiet is the log of a command whose report says all that a log would.
-var Quiet = slog.New(slog.DiscardHandler)
 
 // Execute runs a command line and returns its exit code.
 func (a *App) Execute(ctx context.Context, jobs []Job, args []string) int {
 	ctx, cancel := a.guardStreams(ctx)
 	defer cancel(nil)
-	a.ctx, a.jobs, a.jobOf = ctx, job.SetOf(jobs), map[*cobra.Command]job.Job{}
-	a.Stderr, a.stopDebug = progress.Share(a.Stderr), func() {}
+	a.ctx, a.jobs, a.jobOf = ctx, SetOf(jobs), map[*cobra.Command]job.Job{}
+	a.Stderr = progress.Share(a.Stderr)
 	root := a.rootCommand(args)
 	for _, job := range jobs {
 		for _, cmd := range job.Commands(a) {
-			a.jobOf[cmd] = job
+			a.jobOf[cmd] = job.Job
 			root.AddCommand(cmd)
 		}
 	}
@@ -86,7 +91,7 @@ func (a *App) Execute(ctx context.Context, jobs []Job, args []string) int {
 		cmd, err = execute(ctx, root)
 		return err
 	})
-	defer a.stopDebug()
+	a.Debug(err)
 	if err != nil && !a.started {
 		err = refuseUsage(cmd, err)
 	}
@@ -146,7 +151,7 @@ func (a *App) prepare(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if a.debug {
-		a.stopDebug = fault.Observe(newDebugger(a.Stderr, a.Settings).show)
+		a.debugger = newDebugger(a.Stderr, a.Settings)
 	}
 	if owner, found := a.jobOf[top]; found {
 		if err := a.jobs.Refusal(owner, a.Settings); err != nil {

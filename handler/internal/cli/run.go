@@ -49,7 +49,7 @@ If its log cannot be written, it does the same, but exits with 130.`,
 			if listener != nil {
 				defer listener.Close()
 			}
-			runner, err := serve.NewRunner(jobs, a.Settings, host.Logger(a.Stdout, a.Stderr), readVersion().Version)
+			runner, err := serve.NewRunner(jobs, a.Settings, a.Log(host.Logger(a.Stdout, a.Stderr).Handler()), readVersion().Version)
 			if errors.Is(err, serve.ErrNoJob) {
 				return Refuse("no job is configured; give the purge's settings, sweep rules in sexton.yaml, or ERASE_DATABASE_URL")
 			}

@@ -18,7 +18,7 @@ function returns the same JSON.`,
 		Example: "  sexton status\n  sexton status --json | jq .purge.state",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			sessions := jobs.Open(a.Settings, Quiet)
+			sessions := jobs.Open(a.Settings, a.Log())
 			defer sessions.Close()
 			for _, session := range sessions {
 				if session.On && session.Section != "" {

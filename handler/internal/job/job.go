@@ -13,25 +13,11 @@ import (
 	"sexton/shared/azure/host"
 	"sexton/shared/core/config"
 	"sexton/shared/core/doctor"
+	"sexton/shared/core/metrics"
 )
 
-// Job is one of Sexton's jobs.
-type Job interface {
-	Describe() Description
-	// Configured reports whether the settings turn the job on.
-	Configured(config.Settings) bool
-	// Open sends no request. Wrong settings fail the session's methods.
-	Open(config.Settings, *slog.Logger) Session
-}
-
-// Narrowed is a job with flags that narrow a command of all jobs, as --hub does.
-type Narrowed interface {
-	// WithFlags adds the flags, and returns the job that they will narrow.
-	WithFlags(*pflag.FlagSet) Job
-}
-
-// Description is what holds of a job under any settings.
-type Description struct {
+// Job is one of Sexton's jobs. It needs a Name, and sets only the other fields that it has.
+type Job struct {
 	Name string
 	// FunctionNames are served even while the job is off or its settings are wrong.
 	FunctionNames []string
@@ -43,17 +29,32 @@ type Description struct {
 	Switch string
 	// NoDocuments says that the job keeps nothing in AzureWebJobsStorage.
 	NoDocuments bool
+
+	// Configured reports whether the settings turn the job on. Without it, the job has only commands and a status.
+	Configured func(config.Settings) bool
+	// Places tells what the settings point the job at.
+	Places func(config.Settings) Places
+	// Open returns the job's parts. It sends no request.
+	Open func(config.Settings, *slog.Logger) Parts
+	// WithFlags adds flags that narrow a command of all jobs, as --hub does, and returns the job that they will narrow.
+	WithFlags func(*pflag.FlagSet) Job
 }
 
-// Session is an open job, which keeps its clients until it is closed.
-type Session interface {
-	Functions() ([]host.Function, error)
-	// Status reads the job's part of `sexton status`, or nil if it has none.
-	// It is asked even while the job is off.
-	Status(context.Context) (Report, error)
+// Parts is what a job can do under its settings. Each is optional, and fails only with the
+// problems of the settings that it needs.
+type Parts struct {
+	// Functions returns the job's functions for the Functions host.
+	Functions func() ([]host.Function, error)
+	// Timers returns its work for `sexton run`. The error is a wrong flag, and stops
+	// that command. Wrong settings belong in [Timer.Err].
+	Timers func() ([]Timer, error)
+	// Metrics declares what the timers count. It is called before their first run.
+	Metrics func(*metrics.Job)
+	// Status reads the job's part of `sexton status`, or nil. It is asked even while the job is off.
+	Status func(context.Context) (Report, error)
 	// Check makes the job's checks for `sexton doctor`.
-	Check(context.Context) []doctor.Finding
-	Close()
+	Check func(context.Context) []doctor.Finding
+	Close func()
 }
 
 // Report is the result of a command. With --json it is printed as JSON.
@@ -65,30 +66,21 @@ type Report interface {
 // Set is all jobs, in the order in which they are shown.
 type Set []Job
 
-// SetOf returns the jobs as a Set.
-func SetOf[J Job](jobs []J) Set {
-	set := make(Set, len(jobs))
-	for i, job := range jobs {
-		set[i] = job
-	}
-	return set
-}
-
 // WithFlags returns the jobs as their flags, which it adds, will narrow them.
 func (s Set) WithFlags(flags *pflag.FlagSet) Set {
 	narrowed := slices.Clone(s)
 	for i, job := range s {
-		if job, ok := job.(Narrowed); ok {
+		if job.WithFlags != nil {
 			narrowed[i] = job.WithFlags(flags)
 		}
 	}
 	return narrowed
 }
 
-// Opened is a job with its session.
+// Opened is a job with its parts.
 type Opened struct {
-	Description
-	Session
+	Job
+	Parts
 	// On says that the job is configured.
 	On bool
 }
@@ -100,9 +92,12 @@ type Sessions []Opened
 func (s Set) Open(settings config.Settings, log *slog.Logger) Sessions {
 	sessions := make(Sessions, len(s))
 	for i, job := range s {
-		opened := Opened{Description: job.Describe(), Session: job.Open(settings, log), On: s.isOn(job, settings)}
+		opened := Opened{Job: job, On: s.isOn(job, settings)}
+		if job.Open != nil {
+			opened.Parts = job.Open(settings, log)
+		}
 		if err := s.Refusal(job, settings); err != nil && opened.On {
-			opened.Session = refused{Session: opened.Session, functions: opened.FunctionNames, err: err}
+			opened.refuse(err)
 		}
 		sessions[i] = opened
 	}
@@ -112,6 +107,8 @@ func (s Set) Open(settings config.Settings, log *slog.Logger) Sessions {
 // Close closes every session.
 func (s Sessions) Close() {
 	for _, session := range s {
-		session.Close()
+		if session.Close != nil {
+			session.Close()
+		}
 	}
 }

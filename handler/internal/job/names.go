@@ -7,7 +7,6 @@ import (
 	"sexton/shared/azure/host"
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/config"
-	"sexton/shared/core/metrics"
 )
 
 // StatusKeySetting is the key that `sexton run` asks of callers of /api/status.
@@ -17,19 +16,19 @@ const StatusKeySetting = "SEXTON_STATUS_KEY"
 func (s Set) knownNames() []string {
 	names := append(pauseSettings([]string{"status"}), StatusKeySetting)
 	for _, job := range s {
-		names = append(names, job.Describe().reads()...)
+		names = append(names, job.reads()...)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
 // reads lists the job's own settings, and the shared ones that bear on it.
-func (d Description) reads() []string {
-	names := slices.Concat(d.Settings, pauseSettings(d.FunctionNames))
-	if d.Section != "" {
+func (job Job) reads() []string {
+	names := slices.Concat(job.Settings, pauseSettings(job.FunctionNames))
+	if job.Section != "" {
 		names = append(names, config.FileSetting)
 	}
-	if !d.NoDocuments {
+	if !job.NoDocuments {
 		names = append(names, storage.HostAccountSettings...)
 	}
 	return names
@@ -50,11 +49,11 @@ func (s Set) Unknown(settings config.Settings) []config.Problem {
 // Refusal returns a [*config.Error] if the job would otherwise work under a default that
 // the operator meant to change: by a near miss of a name, or by a pause with a misspelt value.
 func (s Set) Refusal(job Job, settings config.Settings) error {
-	r, description := settings.Reader(), job.Describe()
-	for _, problem := range settings.NearMisses(s.knownNames(), description.reads()) {
+	r := settings.Reader()
+	for _, problem := range settings.NearMisses(s.knownNames(), job.reads()) {
 		r.Reject(problem.Setting, problem.Text)
 	}
-	for _, name := range pauseSettings(description.FunctionNames) {
+	for _, name := range pauseSettings(job.FunctionNames) {
 		r.Bool(name)
 	}
 	return r.Err()
@@ -62,24 +61,22 @@ func (s Set) Refusal(job Job, settings config.Settings) error {
 
 // isOn counts a misspelt switch, so that the job fails and is not taken to be off.
 func (s Set) isOn(job Job, settings config.Settings) bool {
-	return job.Configured(settings) || len(settings.NearMisses(s.knownNames(), []string{job.Describe().Switch})) > 0
+	return job.isConfigured(settings) || len(settings.NearMisses(s.knownNames(), []string{job.Switch})) > 0
 }
 
-// refused is a session that does no work. Its checks, which only read, are still made.
-type refused struct {
-	Session
-	functions []string
-	err       error
+func (job Job) isConfigured(settings config.Settings) bool {
+	return job.Configured != nil && job.Configured(settings)
 }
 
-func (r refused) Functions() ([]host.Function, error)    { return nil, r.err }
-func (r refused) Status(context.Context) (Report, error) { return nil, r.err }
-func (refused) Metrics(*metrics.Job)                     {}
-
-// Timers gives the job's first function a timer that logs the error again and again.
-func (r refused) Timers() ([]Timer, error) {
-	if len(r.functions) == 0 {
-		return nil, nil
+// refuse fails all of a job's work. Its checks, which only read, are still made.
+func (o *Opened) refuse(err error) {
+	o.Functions = func() ([]host.Function, error) { return nil, err }
+	o.Status = func(context.Context) (Report, error) { return nil, err }
+	o.Metrics = nil
+	if o.Timers != nil {
+		// The job's first function logs the error again and again.
+		o.Timers = func() ([]Timer, error) {
+			return []Timer{EveryFiveMinutes(host.Function{Name: o.FunctionNames[0]}, err)}, nil
+		}
 	}
-	return []Timer{EveryFiveMinutes(host.Function{Name: r.functions[0]}, r.err)}, nil
 }

@@ -23,11 +23,6 @@ type Place struct {
 // Places holds each place under the part that it plays, such as a hub's payload account.
 type Places map[string]Place
 
-// Located is a job that can tell what its settings point it at.
-type Located interface {
-	Places(config.Settings) Places
-}
-
 // Redirects names each setting of the environment that points a job at another
 // place than the file alone does. The file's other settings were not written for that place.
 func (s Set) Redirects(environment, file config.Settings) (redirects []string) {
@@ -54,8 +49,8 @@ func (s Set) places(settings config.Settings) Places {
 		places[storage.HostAccountSetting] = AccountPlace(account, ways...)
 	}
 	for _, job := range s {
-		if located, ok := job.(Located); ok {
-			maps.Copy(places, located.Places(settings))
+		if job.Places != nil {
+			maps.Copy(places, job.Places(settings))
 		}
 	}
 	return places

@@ -5,12 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
-	"sync"
 
 	"sexton/shared/azure/host"
-	"sexton/shared/core/fault"
+	"sexton/shared/core/parallel"
 )
 
 // Status has a section for each job that has something to show.
@@ -24,23 +22,22 @@ type statusSection struct {
 
 // Status reads the jobs side by side, so that a store that hangs or fails hides no other.
 func (s Sessions) Status(ctx context.Context) Status {
-	sections := make(Status, len(s))
-	var reads sync.WaitGroup
-	for i, session := range s {
-		reads.Go(func() {
-			section := statusSection{job: session.Name}
-			section.err = fault.Guard(func() (err error) {
-				section.report, err = session.Status(ctx)
-				return err
-			})
-			if section.err != nil {
-				section.report = unreadStatus{Error: host.ErrorText(section.err)}
-			}
-			sections[i] = section
-		})
+	reports, errs := parallel.Map(s, len(s), func(session Opened) (Report, error) {
+		if session.Status == nil {
+			return nil, nil
+		}
+		return session.Status(ctx)
+	})
+	var sections Status
+	for i, report := range reports {
+		if errs[i] != nil {
+			report = unreadStatus{Error: host.ErrorText(errs[i])}
+		}
+		if report != nil {
+			sections = append(sections, statusSection{job: s[i].Name, report: report, err: errs[i]})
+		}
 	}
-	reads.Wait()
-	return slices.DeleteFunc(sections, func(section statusSection) bool { return section.report == nil })
+	return sections
 }
 
 // Err returns the error of the first section that could not be read.

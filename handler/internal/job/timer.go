@@ -5,17 +5,7 @@ import (
 	"time"
 
 	"sexton/shared/azure/host"
-	"sexton/shared/core/metrics"
 )
-
-// Scheduled is a [Session] with work for `sexton run`.
-type Scheduled interface {
-	// Timers returns none while the job is off. Its error is a wrong flag, and
-	// stops the command. Wrong settings belong in [Timer.Err].
-	Timers() ([]Timer, error)
-	// Metrics says which fields of the timers' log lines are metrics.
-	Metrics(*metrics.Job)
-}
 
 // Timer is a function with its schedule. Its runs never overlap within a
 // process, but another replica may run it at the same time.

@@ -28,7 +28,7 @@ func (s Set) Findings(settings config.Settings) []doctor.Finding {
 				if stopped[problem] == nil {
 					stopping = append(stopping, problem)
 				}
-				stopped[problem] = append(stopped[problem], job.Describe().Name)
+				stopped[problem] = append(stopped[problem], job.Name)
 			}
 		}
 	}
@@ -41,26 +41,24 @@ func (s Set) Findings(settings config.Settings) []doctor.Finding {
 		}
 	}
 	file := settings.Reader().File()
-	needsFile := slices.ContainsFunc(s, func(job Job) bool { return job.Describe().Section != "" && job.Configured(settings) })
+	needsFile := slices.ContainsFunc(s, func(job Job) bool { return job.Section != "" && job.isConfigured(settings) })
 	if missing := config.MissingFile(file); missing != "" && (needsFile || config.Misnamed(file)) {
 		findings = append(findings, fileCheck.Warn(missing, "sweep rules and erasure types come from that file; put it there, or name it in SEXTON_CONFIG"))
 	}
 	for _, job := range s {
-		description := job.Describe()
-		if unused := s.unusedConfig(description, settings); description.Switch != "" && !job.Configured(settings) && len(unused) > 0 {
-			findings = append(findings, doctor.Check(description.Name+".settings").Warn(
-				"the "+description.Name+" job is off, so this has no effect: "+strings.Join(unused, ", "), "set "+description.Switch+" to turn the job on"))
+		if unused := s.unusedConfig(job, settings); job.Switch != "" && !job.isConfigured(settings) && len(unused) > 0 {
+			findings = append(findings, doctor.Check(job.Name+".settings").Warn(
+				"the "+job.Name+" job is off, so this has no effect: "+strings.Join(unused, ", "), "set "+job.Switch+" to turn the job on"))
 		}
 	}
 	return findings
 }
 
 // unusedConfig lists what is given that no other job reads.
-func (s Set) unusedConfig(off Description, settings config.Settings) []string {
+func (s Set) unusedConfig(off Job, settings config.Settings) []string {
 	r := settings.Reader()
 	unused := slices.DeleteFunc(slices.Clone(off.Settings), func(name string) bool {
-		return !r.Has(name) || slices.ContainsFunc(s, func(job Job) bool {
-			other := job.Describe()
+		return !r.Has(name) || slices.ContainsFunc(s, func(other Job) bool {
 			return other.Name != off.Name && slices.Contains(other.Settings, name)
 		})
 	})

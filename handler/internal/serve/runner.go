@@ -48,11 +48,10 @@ func (r *Runner) addTimers(settings config.Settings) error {
 	observed := r.metrics.Observe(r.log)
 	var settingsErrs []error
 	for _, session := range r.sessions {
-		scheduled, hasSchedule := session.Session.(job.Scheduled)
-		if !hasSchedule {
+		if session.Timers == nil {
 			continue
 		}
-		timers, err := scheduled.Timers()
+		timers, err := session.Timers()
 		if err != nil {
 			return err
 		}
@@ -67,7 +66,9 @@ func (r *Runner) addTimers(settings config.Settings) error {
 			r.log.Warn("job is paused", slog.String("job", session.Name), slog.String("problem", paused[0].Detail), slog.String("fix", paused[0].Mend))
 			continue
 		}
-		scheduled.Metrics(r.metrics.Job(session.Name))
+		if session.Metrics != nil {
+			session.Metrics(r.metrics.Job(session.Name))
+		}
 		for _, t := range timers {
 			r.timers = append(r.timers, newTimer(t, observed, r.metrics))
 		}

@@ -20,16 +20,6 @@ import (
 	"sexton/shared/testbed/process"
 )
 
-// timed is a session that has only timers.
-type timed struct {
-	job.Session
-	timers []job.Timer
-}
-
-func (s timed) Timers() ([]job.Timer, error) { return s.timers, nil }
-func (timed) Metrics(*metrics.Job)           {}
-func (timed) Close()                         {}
-
 type harness struct {
 	*Runner
 	logs process.Output
@@ -40,7 +30,7 @@ type harness struct {
 // run leaves out NewRunner, whose signal handler cannot live on the fake clock.
 func run(t *testing.T, timers ...job.Timer) *harness {
 	h := &harness{}
-	h.Runner = &Runner{sessions: job.Sessions{{Session: timed{timers: timers}}}, metrics: metrics.New(""), log: slog.New(slog.NewJSONHandler(&h.logs, nil))}
+	h.Runner = &Runner{sessions: job.Sessions{{Parts: job.Parts{Timers: func() ([]job.Timer, error) { return timers, nil }}}}, metrics: metrics.New(""), log: slog.New(slog.NewJSONHandler(&h.logs, nil))}
 	require.NoError(t, h.addTimers(config.Settings{}))
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error)

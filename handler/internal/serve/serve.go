@@ -46,7 +46,7 @@ func newServer(handler http.Handler, log *slog.Logger) *http.Server {
 func Functions(sessions job.Sessions, log *slog.Logger) []host.Function {
 	all := []host.Function{statusFunction(sessions)}
 	for _, session := range sessions {
-		if !session.On {
+		if !session.On || session.Functions == nil {
 			for _, name := range session.FunctionNames {
 				all = append(all, host.Off(name))
 			}

@@ -12,6 +12,7 @@ import (
 	"sexton/shared/azure/host"
 	"sexton/shared/core/fault"
 	"sexton/shared/core/metrics"
+	"sexton/shared/core/pace"
 )
 
 const (
@@ -69,10 +70,7 @@ func (t *timer) await(ctx context.Context, due time.Time) bool {
 		<-ctx.Done()
 	}
 	for ctx.Err() == nil && time.Now().Before(due) {
-		select {
-		case <-ctx.Done():
-		case <-time.After(min(time.Until(due), longestSleep)):
-		}
+		_ = pace.Sleep(ctx, min(time.Until(due), longestSleep)) // the loop looks at ctx
 	}
 	return ctx.Err() == nil
 }

@@ -107,5 +107,5 @@ func decode(packed []byte) (Header, []Row, error) {
 }
 
 func damaged(err error) error {
-	return fault.Replace(err, &fault.Error{Service: serviceName, Cause: fault.Unreadable})
+	return fault.Wrap(err, &fault.Error{Service: serviceName, Cause: fault.Unreadable})
 }

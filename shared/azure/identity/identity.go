@@ -111,7 +111,7 @@ func (l lazy) GetToken(ctx context.Context, options policy.TokenRequestOptions) 
 		token, err = credential.GetToken(ctx, options)
 	}
 	if err != nil {
-		return token, fault.Replace(err, &fault.Error{Cause: fault.NoToken})
+		return token, fault.Wrap(err, &fault.Error{Cause: fault.NoToken})
 	}
 	return token, nil
 }

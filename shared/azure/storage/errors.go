@@ -14,7 +14,7 @@ const serviceName = "storage"
 // Translate turns a non-nil error of a storage SDK into a fault.
 func Translate(err error) *fault.Error {
 	if response, ok := errors.AsType[*azcore.ResponseError](err); ok {
-		return fault.Replace(err, StatusFault(response.StatusCode, response.ErrorCode))
+		return fault.Wrap(err, StatusFault(response.StatusCode, response.ErrorCode))
 	}
 	return fault.From(serviceName, err)
 }

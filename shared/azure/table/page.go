@@ -116,7 +116,7 @@ func unreadablePage(err error) error {
 	if _, broken := errors.AsType[net.Error](err); broken {
 		return translate(err)
 	}
-	return fault.Replace(err, badReply("UnreadablePage"))
+	return fault.Wrap(err, badReply("UnreadablePage"))
 }
 
 func (r request) rowOf(entity properties) (Row, error) {

@@ -111,12 +111,11 @@ func TestDroppedErrorTextCanBeObserved(t *testing.T) {
 			if failure.Row != nil {
 				h.failDeletes(always, failure)
 			}
-			var seen string
-			defer fault.Observe(func(trace fault.Trace) { seen += trace.Underlying.Error() })()
 			_, err := h.run(t, table.Plan{})
 			require.Error(t, err)
 			assert.NotContains(t, err.Error(), text)
-			assert.Contains(t, seen, text)
+			cause, _ := fault.Reveal(err)
+			assert.ErrorContains(t, cause, text)
 		})
 	}
 }

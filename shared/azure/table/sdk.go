@@ -217,11 +217,11 @@ func readRefusal(status int, part []byte, rows int) (failedIndex int, err error)
 	}
 	start := max(bytes.IndexByte(part, '{'), 0)
 	if err := json.NewDecoder(bytes.NewReader(part[start:])).Decode(&refusal); err != nil {
-		return noRow, fault.Replace(err, storage.StatusFault(status, ""))
+		return noRow, fault.Wrap(err, storage.StatusFault(status, ""))
 	}
 	index, _, _ := strings.Cut(refusal.Error.Message.Value, ":")
 	if failedIndex, err = strconv.Atoi(index); err != nil || failedIndex < 0 || failedIndex >= rows {
 		failedIndex = noRow
 	}
-	return failedIndex, fault.Replace(errors.New(refusal.Error.Message.Value), translate(storage.StatusFault(status, refusal.Error.Code)))
+	return failedIndex, fault.Wrap(errors.New(refusal.Error.Message.Value), translate(storage.StatusFault(status, refusal.Error.Code)))
 }

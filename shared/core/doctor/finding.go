@@ -32,6 +32,8 @@ type Finding struct {
 	Hub string `json:"hub,omitempty"`
 	// Mend says how to fix it.
 	Mend string `json:"mend,omitempty"`
+	// Err is the failed call behind it, for --debug.
+	Err error `json:"-"`
 }
 
 // Pass says what was seen to be right.
@@ -85,7 +87,13 @@ func (c Check) FailedCall(err error, setting, role string) Finding {
 	case fault.Throttled, fault.ServerError:
 		fix = "the service is busy or failing; try again, and look at its health in the Azure portal"
 	}
-	return c.Fail(failure.Error(), fix)
+	return c.Fail(failure.Error(), fix).Because(failure)
+}
+
+// Because adds the failed call behind a finding.
+func (f Finding) Because(err error) Finding {
+	f.Err = err
+	return f
 }
 
 // deniedAdvice tells storage's refusals apart by their codes. Other services give none.

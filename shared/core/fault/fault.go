@@ -1,6 +1,6 @@
 // Package fault owns the one form in which a failure may be logged or stored:
 // a cause from a fixed list, a status and the service's error code. The text of
-// an SDK error embeds URLs and names, so adapters translate it and drop it.
+// an SDK error embeds URLs and names, so adapters translate it and keep it private.
 package fault
 
 import (
@@ -58,6 +58,8 @@ type Error struct {
 	// Constraint is the name that the operator's schema gives to the violated
 	// constraint. It never holds a row's values.
 	Constraint string `json:"constraint,omitempty"`
+
+	origin *origin
 }
 
 func (e *Error) Error() string {
@@ -80,7 +82,7 @@ func (e *Error) Error() string {
 
 // Attrs gives the fields of a log line.
 func (e *Error) Attrs() []slog.Attr {
-	attrs := []slog.Attr{slog.String("cause", string(e.Cause))}
+	attrs := []slog.Attr{slog.Any("cause", Logged{e})}
 	if e.Service != "" {
 		attrs = append(attrs, slog.String("service", e.Service))
 	}
@@ -104,7 +106,7 @@ func Of(err error) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {
 		return known
 	}
-	return Replace(err, kindOf(err))
+	return Wrap(err, kindOf(err))
 }
 
 // From is [Of] for an error that a call to service returned. The error is
@@ -120,7 +122,7 @@ func From(service string, err error) *Error {
 	if failure.Cause == Internal {
 		failure.Cause = BadReply
 	}
-	return Replace(err, failure)
+	return Wrap(err, failure)
 }
 
 func kindOf(err error) *Error {
@@ -151,7 +153,10 @@ func isLocal(err error) bool {
 
 // Is reports whether err is an Error of that cause.
 func Is(err error, cause Cause) bool {
-	return err != nil && Of(err).Cause == cause
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known.Cause == cause
+	}
+	return err != nil && kindOf(err).Cause == cause
 }
 
 var codeShape = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.:_-]{0,63}$`)

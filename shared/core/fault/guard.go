@@ -14,7 +14,7 @@ func Guard(work func() error) (err error) {
 	defer func() {
 		// The panic's value may hold an item's name, so only its place is kept.
 		if value := recover(); value != nil {
-			err = Replace(fmt.Errorf("panic: %v", value), &Error{Cause: Internal, Code: "panic:" + panicSite()})
+			err = Wrap(fmt.Errorf("panic: %v", value), &Error{Cause: Internal, Code: "panic:" + panicSite()})
 		}
 	}()
 	return work()

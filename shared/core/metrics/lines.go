@@ -5,26 +5,6 @@ import (
 	"slices"
 )
 
-// Other stands for every value of a label that the settings do not have.
-const Other = "(other)"
-
-// Job declares the metrics of one job. Their names start with sexton_ and the job's name.
-type Job struct {
-	registry *Registry
-	prefix   string
-}
-
-// Job returns the declarations of the named job.
-func (r *Registry) Job(name string) *Job { return &Job{registry: r, prefix: name + "_"} }
-
-// Label is a field of a log line that tells series apart. The zero Label is none.
-type Label struct {
-	Field string
-	// Values are those of the settings. They bound the number of series, and let
-	// each counter start at zero, without which Prometheus misses its first rise.
-	Values []string
-}
-
 // Lines declares the metrics that one kind of log line feeds.
 type Lines struct {
 	job      *Job
@@ -94,7 +74,7 @@ func (l *Lines) Last(field, help string) {
 
 // known returns the labels of each series that the settings lead one to expect.
 func (l *Lines) known() (series [][]string) {
-	if l.by.Field == "" {
+	if l.by.Name == "" {
 		return [][]string{nil}
 	}
 	for _, value := range l.by.Values {
@@ -104,10 +84,10 @@ func (l *Lines) known() (series [][]string) {
 }
 
 func (l *Lines) labelNames() []string {
-	if l.by.Field == "" {
+	if l.by.Name == "" {
 		return nil
 	}
-	return []string{l.by.Field}
+	return []string{l.by.Name}
 }
 
 func (l *Lines) read(line fields) {
@@ -115,9 +95,9 @@ func (l *Lines) read(line fields) {
 		return
 	}
 	var labels []string
-	if l.by.Field != "" {
+	if l.by.Name != "" {
 		labels = []string{Other}
-		if value := line.text(l.by.Field); slices.Contains(l.by.Values, value) {
+		if value := line.text(l.by.Name); slices.Contains(l.by.Values, value) {
 			labels[0] = labelValue(value)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 func TestLinesFeedABoundedSetOfSeries(t *testing.T) {
 	r := New("v1")
-	lines := r.Job("sweep").Lines("sweeper", Label{Field: "rule", Values: []string{"idle", `a"b`, "bad\xff"}}, "rule ran")
+	lines := r.Job("sweep").Lines("sweeper", Label{Name: "rule", Values: []string{"idle", `a"b`, "bad\xff"}}, "rule ran")
 	lines.Sum("deleted", "Rows.")
 	lines.Last("dry_run", "Dry.")
 	log := r.Observe(slog.New(slog.NewJSONHandler(io.Discard, nil)))

@@ -2,7 +2,6 @@ package metrics
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -37,7 +36,7 @@ func (g *stateGauge) Collect(metrics chan<- prometheus.Metric) {
 	})
 	for label, current := range shared.(map[string]string) {
 		for _, state := range g.states {
-			metrics <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, number(slog.BoolValue(state == current)), labelValue(label), state)
+			metrics <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, float64(OneIf(state == current)), labelValue(label), state)
 		}
 	}
 }

@@ -111,7 +111,7 @@ func (c *Client) send(ctx context.Context, rpc func(context.Context) error) erro
 	if code == codes.Unauthenticated {
 		c.forgetToken()
 	}
-	return fault.Replace(err, &fault.Error{Service: serviceName, Cause: causeOf(status.Convert(err)), Code: fault.Code(code.String())})
+	return fault.Wrap(err, &fault.Error{Service: serviceName, Cause: causeOf(status.Convert(err)), Code: fault.Code(code.String())})
 }
 
 // accessToken keeps its own copy, because the CLI credentials start a process for every token.

@@ -10,46 +10,26 @@ import (
 
 	"sexton/handler/internal/cli"
 	"sexton/handler/internal/job"
-	"sexton/shared/azure/host"
 	"sexton/shared/core/config"
-	"sexton/shared/core/doctor"
 	"sexton/shared/jobs/collect/setup"
 	purgesetup "sexton/shared/jobs/purge/setup"
 )
 
 // Job deletes the payloads that nothing refers to and no tombstone names.
-type Job struct{}
+var Job = cli.Job{Job: job.Job{Name: setup.Name, Settings: purgesetup.Settings, Open: parts}, Commands: commands}
 
-// Describe implements [job.Job].
-func (Job) Describe() job.Description {
-	return job.Description{Name: setup.Name, Settings: purgesetup.Settings}
+func parts(settings config.Settings, _ *slog.Logger) job.Parts {
+	status := setup.OpenStatus(settings)
+	return job.Parts{Close: status.Close, Status: func(ctx context.Context) (job.Report, error) {
+		collections, err := status.Collections(ctx)
+		if len(collections) == 0 {
+			return nil, err
+		}
+		return statusReport{collections}, nil
+	}}
 }
 
-// Configured implements [job.Job]. No setting turns this job on.
-func (Job) Configured(config.Settings) bool { return false }
-
-// Open implements [job.Job].
-func (Job) Open(settings config.Settings, _ *slog.Logger) job.Session {
-	return unscheduled{setup.OpenStatus(settings)}
-}
-
-// unscheduled is the session of a job that has no function, only a status.
-type unscheduled struct{ status *setup.Status }
-
-func (unscheduled) Functions() ([]host.Function, error)    { return nil, nil }
-func (unscheduled) Check(context.Context) []doctor.Finding { return nil }
-func (u unscheduled) Close()                               { u.status.Close() }
-
-func (u unscheduled) Status(ctx context.Context) (job.Report, error) {
-	collections, err := u.status.Collections(ctx)
-	if len(collections) == 0 {
-		return nil, err
-	}
-	return statusReport{collections}, nil
-}
-
-// Commands implements [cli.Job].
-func (Job) Commands(a *cli.App) []*cobra.Command {
+func commands(a *cli.App) []*cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "collect",
 		Short: "Find and delete the orphaned payloads that have no tombstone",

@@ -20,21 +20,19 @@ import (
 const withoutConfig = "No type of erasure is known here, so unfinished tasks show as waiting and none is run."
 
 // Job erases what deleted tenants left behind.
-type Job struct{}
-
-// Describe implements [job.Job].
-func (Job) Describe() job.Description {
-	return job.Description{
+var Job = cli.Job{
+	Job: job.Job{
 		Name: setup.Name, FunctionNames: []string{eraser.Name}, Settings: setup.Settings,
 		Section: config.ErasuresSection, Switch: setup.DatabaseSetting, NoDocuments: true,
-	}
+		Configured: setup.Configured, Places: places, Open: parts,
+	},
+	Commands: commands,
 }
 
-// Configured implements [job.Job].
-func (Job) Configured(settings config.Settings) bool { return setup.Configured(settings) }
-
-// Open implements [job.Job].
-func (Job) Open(settings config.Settings, _ *slog.Logger) job.Session { return open(settings) }
+func parts(settings config.Settings, _ *slog.Logger) job.Parts {
+	s := open(settings)
+	return job.Parts{Functions: s.Functions, Timers: s.Timers, Metrics: s.Metrics, Status: s.Status, Check: s.Check, Close: s.Close}
+}
 
 type session struct {
 	*setup.Session
@@ -64,8 +62,7 @@ func (s session) Status(ctx context.Context) (job.Report, error) {
 	return statusReport(health), err
 }
 
-// Commands implements [cli.Job].
-func (Job) Commands(a *cli.App) []*cobra.Command {
+func commands(a *cli.App) []*cobra.Command {
 	erase := &cobra.Command{
 		Use:   "erase",
 		Short: "Erase deleted tenants' data through a task queue",
@@ -94,7 +91,7 @@ func withDesk(a *cli.App, work func(*setup.Desk) error) error {
 // withDatabaseFix adds what to do to a failure of the database.
 func withDatabaseFix(err error) error {
 	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Cause != fault.Internal {
-		return cli.Fail(failure.Error() + "; " + setup.DatabaseMend(failure))
+		return cli.FailBecause(failure, failure.Error()+"; "+setup.DatabaseMend(failure))
 	}
 	return err
 }

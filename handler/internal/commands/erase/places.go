@@ -15,16 +15,16 @@ import (
 // schemeAndUser is the part of a database's URL that does not say where the database is.
 var schemeAndUser = regexp.MustCompile(`^[^:]*:(//(.*@)?)?`)
 
-// Places implements [job.Located]. A URL's options count, since one can pick the database or its schema.
-func (Job) Places(settings config.Settings) job.Places {
-	places := job.Places{}
-	places.AddAccounts(settings, table.Settings, storage.Table)
-	places.AddAccounts(settings, blobs.Settings, storage.Blob)
+// places tells what the settings point the job at. A URL's options count, since one can pick the database or its schema.
+func places(settings config.Settings) job.Places {
+	found := job.Places{}
+	found.AddAccounts(settings, table.Settings, storage.Table)
+	found.AddAccounts(settings, blobs.Settings, storage.Blob)
 	for name, url := range settings.WithPrefix("ERASE_DATABASE_") {
 		if strings.HasSuffix(name, "_URL") {
 			source, _ := sqldb.ParseURL(url) // a wrong URL differs from every right one
-			places[name] = job.Place{Kind: "database", ID: source.String() + " " + schemeAndUser.ReplaceAllString(url, ""), Settings: []string{name}}
+			found[name] = job.Place{Kind: "database", ID: source.String() + " " + schemeAndUser.ReplaceAllString(url, ""), Settings: []string{name}}
 		}
 	}
-	return places
+	return found
 }

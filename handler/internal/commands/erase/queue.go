@@ -113,7 +113,7 @@ func parseNotBefore(text string) (time.Duration, error) {
 	now := time.Now()
 	period, err := config.ParsePeriod(text)
 	delay := period.After(now).Sub(now)
-	if moment, ok := cli.ParseMoment(text); ok {
+	if moment, ok := config.ParseTime(text); ok {
 		delay, err = moment.Sub(now), nil
 	} else if warning := period.Warning(); warning != "" {
 		// A grace period of minutes, where months were meant, would erase at once.

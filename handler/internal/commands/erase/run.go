@@ -61,7 +61,7 @@ func runErasure(ctx context.Context, a *cli.App, session *setup.Session) error {
 		return fmt.Sprintf("completed %s, failed %d, deleted %s (%s a second)", humanize.Comma(int64(result.Completed)),
 			result.Failed+result.Abandoned, humanize.Comma(result.Deleted), humanize.Comma(int64(float64(result.Deleted)/elapsed.Seconds())))
 	})
-	ran, err := session.RunOnce(ctx, cli.Quiet)
+	ran, err := session.RunOnce(ctx, a.Log())
 	stop()
 	run := runReport{Result: ran}
 	if err == nil && ctx.Err() == nil {

@@ -18,7 +18,6 @@ var outcomeHelp = map[erase.Outcome]string{
 	erase.OutcomeLocked:    "Tasks passed over because their row was locked.",
 }
 
-// Timers implements [job.Scheduled].
 func (s session) Timers() ([]job.Timer, error) {
 	if !s.configured {
 		return nil, nil
@@ -26,10 +25,9 @@ func (s session) Timers() ([]job.Timer, error) {
 	return []job.Timer{job.EveryFiveMinutes(eraser.Function(s.Session), s.settingsErr)}, nil
 }
 
-// Metrics implements [job.Scheduled].
 func (s session) Metrics(m *metrics.Job) {
 	// The application may enqueue a type that sexton.yaml lacks.
-	byType := metrics.Label{Field: "type", Values: append([]string{metrics.Other}, s.types...)}
+	byType := metrics.Label{Name: "type", Values: append([]string{metrics.Other}, s.types...)}
 	var messages []string
 	for outcome, help := range outcomeHelp {
 		message := "task " + string(outcome)

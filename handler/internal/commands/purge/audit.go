@@ -29,7 +29,7 @@ It cannot tell a live payload from an orphan. Hubs that share a container are su
 		Example: "  sexton audit\n  sexton audit --price-per-gb 0.018\n  sexton audit --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			session := read(a.Settings).Open(cli.Quiet)
+			session := read(a.Settings).Open(a.Log())
 			defer session.Close()
 			hubs, err := session.Select(*hubName)
 			if err != nil {

@@ -46,9 +46,9 @@ and their tombstones are never served again: look with --dry-run first.`,
 			if list && !dryRun {
 				return cli.Refuse("--list needs --dry-run")
 			}
-			log := cli.Quiet
+			log := a.Log()
 			if verbose {
-				log = slog.New(slog.NewTextHandler(a.Stderr, nil))
+				log = a.Log(slog.NewTextHandler(a.Stderr, nil))
 			}
 			settings := read(a.Settings)
 			settings.Only, settings.MaxDeletes, settings.Notify = *hub, maxDeletes, a.Say

@@ -23,13 +23,26 @@ import (
 )
 
 // Job deletes the payloads that the scheduler has tombstones for.
-type Job struct {
-	// hub is set by --hub, in a command of all jobs.
-	hub *string
-}
+var Job = cli.Job{Job: narrowedTo(new("")), Commands: func(a *cli.App) []*cobra.Command {
+	return []*cobra.Command{drainCommand(a), enableCommand(a), disableCommand(a), auditCommand(a), leftoversCommand(a), deletedCommand(a), restoreCommand(a)}
+}}
 
-// WithFlags implements [job.Narrowed].
-func (Job) WithFlags(flags *pflag.FlagSet) job.Job { return Job{hub: hubFlag(flags)} }
+// narrowedTo returns the job on the hub that --hub will name, or on all.
+func narrowedTo(hub *string) job.Job {
+	// --hub asks for the purge, so it must not be passed over as off.
+	configured := func(settings config.Settings) bool { return setup.Configured(settings) || *hub != "" }
+	return job.Job{
+		Name: setup.Name, FunctionNames: []string{fetcher.Name, deleter.Name, aggregator.Name}, Settings: setup.Settings,
+		Configured: configured, Places: places,
+		WithFlags: func(flags *pflag.FlagSet) job.Job { return narrowedTo(hubFlag(flags)) },
+		Open: func(settings config.Settings, log *slog.Logger) job.Parts {
+			c := read(settings)
+			c.Only = *hub
+			s := session{Session: c.Open(log), configured: configured(settings), log: log}
+			return job.Parts{Functions: s.Functions, Timers: s.Timers, Metrics: s.Metrics, Status: s.Status, Check: s.Check, Close: s.Close}
+		},
+	}
+}
 
 // hubFlag adds --hub. Give its value to [setup.Session.Select] or [setup.Session.RecordsOf].
 func hubFlag(flags *pflag.FlagSet) *string {
@@ -49,30 +62,6 @@ func (n *hubName) Set(name string) error {
 		return errors.New("name a hub, or leave the flag out")
 	}
 	return nil
-}
-
-// Describe implements [job.Job].
-func (Job) Describe() job.Description {
-	return job.Description{Name: setup.Name, FunctionNames: []string{fetcher.Name, deleter.Name, aggregator.Name}, Settings: setup.Settings}
-}
-
-// Configured implements [job.Job]. --hub asks for the purge, so it must not be passed over as off.
-func (j Job) Configured(settings config.Settings) bool {
-	return setup.Configured(settings) || j.hub != nil && *j.hub != ""
-}
-
-// Commands implements [cli.Job].
-func (Job) Commands(a *cli.App) []*cobra.Command {
-	return []*cobra.Command{drainCommand(a), enableCommand(a), disableCommand(a), auditCommand(a), leftoversCommand(a), deletedCommand(a), restoreCommand(a)}
-}
-
-// Open implements [job.Job].
-func (j Job) Open(settings config.Settings, log *slog.Logger) job.Session {
-	c := read(settings)
-	if j.hub != nil {
-		c.Only = *j.hub
-	}
-	return session{Session: c.Open(log), configured: setup.Configured(settings) || c.Only != "", log: log}
 }
 
 // read leaves the problems to the session, whose methods return those that concern them.
@@ -100,7 +89,7 @@ func (s session) Status(ctx context.Context) (job.Report, error) {
 // withAdvice explains the error that only the scheduler's side can end.
 func withAdvice(err error) error {
 	if purge.Advice(err) != "" {
-		return cli.Fail(purge.Advice(err))
+		return cli.FailBecause(err, purge.Advice(err))
 	}
 	return err
 }

@@ -46,7 +46,7 @@ func optInCommand(a *cli.App, enabled bool, cmd *cobra.Command) *cobra.Command {
 	}
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		session := read(a.Settings).Open(cli.Quiet)
+		session := read(a.Settings).Open(a.Log())
 		defer session.Close()
 		hub, err := session.SelectOne(*hubName)
 		if err != nil {

@@ -11,10 +11,10 @@ import (
 	"sexton/shared/jobs/purge"
 )
 
-// Places implements [job.Located]. Settings that loosen the purge hold only for
+// places tells what the settings point the job at. Settings that loosen the purge hold only for
 // the places that are named beside them, so there an unnamed place is a place too.
-func (Job) Places(settings config.Settings) job.Places {
-	r, loose, places := settings.Reader(), loosens(settings), job.Places{}
+func places(settings config.Settings) job.Places {
+	r, loose, found := settings.Reader(), loosens(settings), job.Places{}
 	all := job.Place{Kind: "task hub"}
 	for _, hub := range read(settings).Hubs {
 		add := func(place job.Place) {
@@ -22,7 +22,7 @@ func (Job) Places(settings config.Settings) job.Places {
 				place.Settings = append(place.Settings, hub.Setting(name))
 			}
 			if loose || r.Has(place.Settings...) {
-				places[hub.Setting(place.Kind)] = place
+				found[hub.Setting(place.Kind)] = place
 			}
 		}
 		endpoint, payloads := hub.Scheduler.Value, hub.Payloads.Value
@@ -41,9 +41,9 @@ func (Job) Places(settings config.Settings) job.Places {
 	}
 	// The hubs are one place, since one that is added inherits the plain settings.
 	if loose || all.ID != "" {
-		places["hubs"] = all
+		found["hubs"] = all
 	}
-	return places
+	return found
 }
 
 // loosens reports whether a setting makes some hub's purge delete more, or keep less of a way back.

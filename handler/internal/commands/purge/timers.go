@@ -16,7 +16,7 @@ import (
 	"sexton/shared/jobs/purge/status"
 )
 
-// Timers implements [job.Scheduled]. Each hub has its own, so that a slow hub delays no other.
+// Each hub has its own, so that a slow hub delays no other.
 func (s session) Timers() ([]job.Timer, error) {
 	if !s.configured {
 		return nil, nil
@@ -63,9 +63,9 @@ func (s session) timerOf(hub *setup.Hub) job.Timer {
 	return timer
 }
 
-// Metrics implements [job.Scheduled]. Without queues, no tombstone overflows.
+// Without queues, no tombstone overflows.
 func (s session) Metrics(m *metrics.Job) {
-	byHub := metrics.Label{Field: "hub"}
+	byHub := metrics.Label{Name: "hub"}
 	hubs, _ := s.Picked() // Timers has returned the error
 	for _, hub := range hubs {
 		byHub.Values = append(byHub.Values, hub.Name())

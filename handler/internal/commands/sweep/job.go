@@ -16,21 +16,18 @@ import (
 )
 
 // Job deletes Table Storage rows past their retention.
-type Job struct{}
-
-// Describe implements [job.Job].
-func (Job) Describe() job.Description {
-	return job.Description{Name: setup.Name, FunctionNames: []string{sweeper.Name}, Settings: setup.Settings, Section: config.SweepsSection}
+var Job = cli.Job{
+	Job: job.Job{
+		Name: setup.Name, FunctionNames: []string{sweeper.Name}, Settings: setup.Settings, Section: config.SweepsSection,
+		Configured: setup.Configured, Places: places, Open: parts,
+	},
+	Commands: func(a *cli.App) []*cobra.Command { return []*cobra.Command{newCommand(a)} },
 }
 
-// Configured implements [job.Job].
-func (Job) Configured(settings config.Settings) bool { return setup.Configured(settings) }
-
-// Commands implements [cli.Job].
-func (Job) Commands(a *cli.App) []*cobra.Command { return []*cobra.Command{newCommand(a)} }
-
-// Open implements [job.Job].
-func (Job) Open(settings config.Settings, _ *slog.Logger) job.Session { return open(settings) }
+func parts(settings config.Settings, _ *slog.Logger) job.Parts {
+	s := open(settings)
+	return job.Parts{Functions: s.Functions, Timers: s.Timers, Metrics: s.Metrics, Status: s.Status, Check: s.Check, Close: s.Close}
+}
 
 type session struct {
 	*setup.Session

@@ -8,10 +8,10 @@ import (
 	"sexton/shared/jobs/sweep"
 )
 
-// Places implements [job.Located].
-func (Job) Places(settings config.Settings) job.Places {
-	places := job.Places{}
-	places.AddAccounts(settings, table.Settings, storage.Table)
-	places.AddAccounts(settings, sweep.ArchiveSettings, storage.Blob)
-	return places
+// places tells what the settings point the job at.
+func places(settings config.Settings) job.Places {
+	found := job.Places{}
+	found.AddAccounts(settings, table.Settings, storage.Table)
+	found.AddAccounts(settings, sweep.ArchiveSettings, storage.Blob)
+	return found
 }

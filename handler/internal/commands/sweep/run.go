@@ -299,10 +299,10 @@ func (c *command) prepare(ctx context.Context, session session, plan *planned, o
 		case err != nil:
 			return nil, err
 		case c.all:
-			return plan.Resume(ctx, plan.documents, cli.Quiet)
+			return plan.Resume(ctx, plan.documents, c.Log())
 		}
 	}
-	run := plan.NewRun(cli.Quiet)
+	run := plan.NewRun(c.Log())
 	run.OnSelect = onSelect
 	return run, nil
 }

@@ -6,7 +6,6 @@ import (
 	"sexton/shared/core/metrics"
 )
 
-// Timers implements [job.Scheduled].
 func (s session) Timers() ([]job.Timer, error) {
 	if s.settingsErr == nil && !s.HasRules() {
 		return nil, nil
@@ -15,9 +14,8 @@ func (s session) Timers() ([]job.Timer, error) {
 	return []job.Timer{job.EveryFiveMinutes(sweeper.Function(s.Session), s.settingsErr)}, nil
 }
 
-// Metrics implements [job.Scheduled].
 func (s session) Metrics(m *metrics.Job) {
-	byRule := metrics.Label{Field: "rule"}
+	byRule := metrics.Label{Name: "rule"}
 	for _, rule := range s.config.Rules.Value {
 		byRule.Values = append(byRule.Values, rule.Name)
 	}

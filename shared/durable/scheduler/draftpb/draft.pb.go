@@ -631,7 +631,7 @@ const file_draft_proto_rawDesc = "" +
 	"\x15TaskHubSidecarService\x12:\n" +
 	"\x19GetLargePayloadTombstones\x12\r.FetchRequest\x1a\x0e.FetchResponse\x128\n" +
 	"\x1eReportLargePayloadPurgeResults\x12\x0e.ReportRequest\x1a\x06.Empty\x12+\n" +
-	"\fGetWorkItems\x12\x11.WorkItemsRequest\x1a\x06.Empty0\x01B Z\x1esexton/shared/internal/draftpbb\x06proto3"
+	"\fGetWorkItems\x12\x11.WorkItemsRequest\x1a\x06.Empty0\x01B)Z'sexton/shared/durable/scheduler/draftpbb\x06proto3"
 
 var (
 	file_draft_proto_rawDescOnce sync.Once

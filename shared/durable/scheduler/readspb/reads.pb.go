@@ -811,7 +811,7 @@ const file_reads_proto_rawDesc = "" +
 	"\x05Event\x128\n" +
 	"\ttimestamp\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\ttimestamp\x12K\n" +
 	"\x11execution_started\x18\x03 \x01(\v2\x1e.sexton.reads.ExecutionStartedR\x10executionStarted\"\x12\n" +
-	"\x10ExecutionStartedB Z\x1esexton/shared/internal/readspbb\x06proto3"
+	"\x10ExecutionStartedB)Z'sexton/shared/durable/scheduler/readspbb\x06proto3"
 
 var (
 	file_reads_proto_rawDescOnce sync.Once

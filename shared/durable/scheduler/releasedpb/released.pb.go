@@ -423,7 +423,7 @@ const file_released_proto_rawDesc = "" +
 	"\x11LargePayloadPurge\x12\x82\x01\n" +
 	"\x19GetLargePayloadTombstones\x121.microsoft.durabletask.largepayloads.FetchRequest\x1a2.microsoft.durabletask.largepayloads.FetchResponse\x12\x80\x01\n" +
 	"\x1eReportLargePayloadPurgeResults\x122.microsoft.durabletask.largepayloads.ReportRequest\x1a*.microsoft.durabletask.largepayloads.Empty\x12y\n" +
-	"\x18SetLargePayloadAutoPurge\x121.microsoft.durabletask.largepayloads.OptInRequest\x1a*.microsoft.durabletask.largepayloads.EmptyB#Z!sexton/shared/internal/releasedpbb\x06proto3"
+	"\x18SetLargePayloadAutoPurge\x121.microsoft.durabletask.largepayloads.OptInRequest\x1a*.microsoft.durabletask.largepayloads.EmptyB,Z*sexton/shared/durable/scheduler/releasedpbb\x06proto3"
 
 var (
 	file_released_proto_rawDescOnce sync.Once

@@ -30,7 +30,7 @@ func newSpool() (*spool, error) {
 }
 
 func spoolFault(err error) error {
-	return fault.Replace(err, &fault.Error{Service: "temporary folder", Cause: fault.LocalIO})
+	return fault.Wrap(err, &fault.Error{Service: "temporary folder", Cause: fault.LocalIO})
 }
 
 func (s *spool) Add(page []collect.Blob) error {

@@ -96,10 +96,10 @@ func (db *DB) WithPool(use func(*sql.DB) error) error {
 
 func (db *DB) translate(err error) *fault.Error {
 	if cause, code := db.driver.classify(err); cause != "" {
-		return fault.Replace(err, &fault.Error{Service: Service, Cause: cause, Code: fault.Code(code), Constraint: constraintOf(err)})
+		return fault.Wrap(err, &fault.Error{Service: Service, Cause: cause, Code: fault.Code(code), Constraint: constraintOf(err)})
 	}
 	if code := tlsCode(err); code != "" || errors.Is(err, driver.ErrBadConn) {
-		return fault.Replace(err, &fault.Error{Service: Service, Cause: fault.Network, Code: code})
+		return fault.Wrap(err, &fault.Error{Service: Service, Cause: fault.Network, Code: code})
 	}
 	return fault.From(Service, err)
 }

@@ -2,7 +2,6 @@ package sqlconn
 
 import (
 	"database/sql"
-	"errors"
 	"path/filepath"
 	"testing"
 	"testing/synctest"
@@ -56,11 +55,10 @@ func TestAFullDiskIsALocalError(t *testing.T) {
 	assert.Equal(t, &fault.Error{Service: Service, Cause: fault.LocalIO, Code: "13"}, err)
 }
 
-func TestOnlyAnObserverSeesTheDriversText(t *testing.T) {
+func TestOnlyDebugSeesTheDriversText(t *testing.T) {
 	db := openSQLite(t)
-	var underlying error
-	defer fault.Observe(func(trace fault.Trace) { underlying = errors.Join(underlying, trace.Underlying) })()
 	_, err := Query(t.Context(), db, func(*sql.Rows) (int, error) { return 0, nil }, "SELECT 1 FROM private_name")
 	assert.EqualError(t, err, "database: not_found (1)")
+	underlying, _ := fault.Reveal(err)
 	assert.ErrorContains(t, underlying, "no such table: private_name")
 }
