@@ -43,7 +43,7 @@ type paging struct {
 	rows int
 	// cutShort says that the first page was full and had no token.
 	cutShort bool
-	// countsRows says that rows is the number that were there at its end.
+	// countsRows says that the crowd had that many rows when the last page was read.
 	countsRows bool
 }
 
@@ -69,9 +69,10 @@ func (w *walk) readCrowd(ctx context.Context, in window, first []Row) error {
 	return nil
 }
 
-// count pages through the crowd until every row is accounted for. A paging by
-// offset can skip a row and repeat another, but it ends at the number of rows that
-// are there. If that many rows are seen both before and after its end, there was no other.
+// count pages through the crowd until every row is accounted for. A paging by offset
+// can skip a row and repeat another, but its last offset is the size of the crowd at
+// that moment. A row that is seen both before and after that moment was there at it.
+// Once there are as many such rows as that size, no row is left that was never seen.
 // It returns the last paging, and the fewest rows that any gave.
 func (c *crowd) count(ctx context.Context, pageRows int) (last paging, fewest int, counted bool, err error) {
 	var seenAgain map[string]bool
@@ -100,7 +101,7 @@ func (c *crowd) count(ctx context.Context, pageRows int) (last paging, fewest in
 }
 
 func (c *crowd) pageThrough(ctx context.Context, size int) (paging, error) {
-	p, continuation := paging{ids: map[string]bool{}, countsRows: true}, ""
+	p, continuation, byOffset := paging{ids: map[string]bool{}}, "", true
 	for range maxPages {
 		page, err := c.query(ctx, c.window, continuation, size)
 		if err != nil {
@@ -114,14 +115,13 @@ func (c *crowd) pageThrough(ctx context.Context, size int) (paging, error) {
 		p.rows += len(page.Rows)
 		if page.Continuation == "" {
 			p.cutShort = continuation == "" && len(page.Rows) >= page.asked
-			p.countsRows = p.countsRows && !p.cutShort
+			// Any other token may skip rows without repeating any. It counts only if
+			// the rows cannot move, and it has skipped none that another page has shown.
+			p.countsRows = !p.cutShort && (byOffset || (!c.isOpen() && len(p.ids) == len(c.ids)))
 			return p, nil
 		}
 		continuation = page.Continuation
-		// A token that is no offset may hold a time, and so pass over the rows that change.
-		if c.isOpen() && continuation != strconv.Itoa(p.rows) {
-			p.countsRows = false
-		}
+		byOffset = byOffset && continuation == strconv.Itoa(p.rows)
 	}
 	return p, doubt(TooBusy)
 }

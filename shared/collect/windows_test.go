@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -183,6 +185,56 @@ func TestAnEntityThatEveryPagingSkipsIsFoundOrEndsThePass(t *testing.T) {
 	}
 }
 
+// globalOffsets is a hub whose token is a position among all of its rows, not among
+// those that match. So a purge outside the window skips rows inside it.
+type globalOffsets struct{ *modelHub }
+
+func (h globalOffsets) Query(ctx context.Context, query Query) (Page, error) {
+	page, err := h.modelHub.Query(ctx, Query{Kind: query.Kind, Size: maxPageSize})
+	if err != nil {
+		return page, err
+	}
+	all := page.Rows
+	next, _ := strconv.Atoi(query.Continuation)
+	for page.Rows = nil; next < len(all); next++ {
+		if !h.matches(query, all[next]) {
+			continue
+		}
+		if len(page.Rows) == min(query.Size, 10) {
+			page.Continuation = strconv.Itoa(next)
+			break
+		}
+		page.Rows = append(page.Rows, all[next])
+	}
+	return page, nil
+}
+
+func TestAPurgeOutsideACrowdHidesNoRowOfIt(t *testing.T) {
+	hub := &modelHub{world: newWorld(1), pageCap: maxPageSize}
+	for i := range 200 {
+		hub.start(fmt.Sprint("old", i), Completed)
+	}
+	hub.wait(day)
+	instant, want := hub.now, strings.Split("abcdefghijklmno", "")
+	hub.crowd(want...)
+	hub.onCall = func(string) error {
+		if hub.instances[3].created.Before(instant) {
+			hub.instances = hub.instances[3:]
+		}
+		return nil
+	}
+	var ids []string
+	w := walk{reader: globalOffsets{hub}, size: maxPageSize, owed: map[string]time.Time{}, see: func(page Page) error {
+		ids = append(ids, sortedIDs(page.Rows)...)
+		return nil
+	}}
+	in := window{from: instant, to: instant.Add(narrowest)}
+	first, _, err := w.read(t.Context(), in)
+	require.NoError(t, err)
+	require.NoError(t, w.readCrowd(t.Context(), in, first))
+	assert.Subset(t, ids, want)
+}
+
 func TestAPurgeAfterAnEmptyPageHidesNoRow(t *testing.T) {
 	w := newWorld(1)
 	hub := w.addHub()
@@ -199,15 +251,17 @@ func TestAPurgeAfterAnEmptyPageHidesNoRow(t *testing.T) {
 }
 
 func TestAFanOutTakesFewQueries(t *testing.T) {
-	hub := &modelHub{world: newWorld(1), pageCap: 100, newestFirst: true}
-	want := []string{"another"}
-	for i := range 150 {
-		want = append(want, fmt.Sprint("5f0c1d2e3a4b5c6d7e8f9a0b1c2d3e4f:", i))
+	for _, tokens := range []tokenStyle{tokenIfMore, tokenOpaque} {
+		hub := &modelHub{world: newWorld(1), pageCap: 100, newestFirst: true, tokens: tokens}
+		want := []string{"another"}
+		for i := range 150 {
+			want = append(want, fmt.Sprint("5f0c1d2e3a4b5c6d7e8f9a0b1c2d3e4f:", i))
+		}
+		hub.crowd(want...)
+		ids, queries := walkIDs(t, hub, Instances, 0, nil)
+		assert.Subset(t, ids, want)
+		assert.Less(t, queries, 20)
 	}
-	hub.crowd(want...)
-	ids, queries := walkIDs(t, hub, Instances, 0, nil)
-	assert.Subset(t, ids, want)
-	assert.Less(t, queries, 20)
 }
 
 func TestAnEmptyPageWithATokenIsOrdinaryPaging(t *testing.T) {

@@ -68,6 +68,8 @@ const (
 	tokenNever
 	// tokenByTime is the time of a page's last row, for a hub that is newest first.
 	tokenByTime
+	// tokenOpaque is an offset that does not look like one.
+	tokenOpaque
 )
 
 type modelHub struct {
@@ -233,11 +235,14 @@ func (h *modelHub) Query(_ context.Context, query Query) (Page, error) {
 	if last, err := time.Parse(time.RFC3339Nano, query.Continuation); err == nil {
 		rows = slices.DeleteFunc(rows, func(row Row) bool { return !row.Time.Before(last) })
 	}
-	offset, _ := strconv.Atoi(strings.TrimRight(query.Continuation, "+"))
+	offset, _ := strconv.Atoi(strings.Trim(query.Continuation, "#+"))
 	end := min(offset+min(query.Size, h.pageCap), len(rows))
 	page := Page{Rows: rows[min(offset, end):end]}
 	if (h.tokens == tokenIfMore && end < len(rows)) || (h.tokens == tokenAlways && len(page.Rows) > 0) {
 		page.Continuation = strconv.Itoa(end)
+	}
+	if h.tokens == tokenOpaque && end < len(rows) {
+		page.Continuation = "#" + strconv.Itoa(end)
 	}
 	if h.tokens == tokenByTime && end < len(rows) {
 		page.Continuation = rows[end-1].Time.Format(time.RFC3339Nano)
