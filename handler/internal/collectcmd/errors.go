@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
 
 	"sexton/handler/internal/cli"
@@ -14,6 +15,7 @@ import (
 	"sexton/shared/fault"
 	"sexton/shared/purge"
 	"sexton/shared/scheduler"
+	"sexton/shared/state"
 )
 
 // doubts says why a scan whose calls succeeded is no evidence.
@@ -81,13 +83,17 @@ func describeSign(err error) string {
 	if few, isFew := errors.AsType[*setup.FewReferencedError](err); isFew {
 		return describeFew(few)
 	}
+	if page, isBad := errors.AsType[*state.BadDocument](err); isBad {
+		return "the record of deletes has a page of a hub that is not configured, and nothing shows which container that hub uses: " + cli.Item(page.Name) +
+			" in the container sexton is damaged, or from a later release. Upgrade Sexton, or delete the page if it is damaged."
+	}
 	others, isOthers := errors.AsType[*setup.OtherHubsError](err)
 	if !isOthers {
 		return ""
 	}
 	var names, flags []string
 	for _, hub := range others.Hubs {
-		names, flags = append(names, cli.Item(hub.Name)+" (id "+cli.Item(hub.ID)+")"), append(flags, "--retired-hub "+quoted(hub.ID))
+		names, flags = append(names, cli.Item(hub.Name)+" (id "+cli.Item(hub.ID)+")"), append(flags, "--retired-hub "+shellescape.Quote(cli.Item(hub.ID)))
 	}
 	return "the record has deletes in this container by a hub that is not configured, whose live blobs would look like orphans: " + strings.Join(names, ", ") + ".\n" +
 		"If it is in use, " + addTheHub + ".\n" +

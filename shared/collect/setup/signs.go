@@ -43,8 +43,13 @@ func (s *Session) checkRecord(ctx context.Context, retired []string, since time.
 	unseen := slices.Clone(retired)
 	for i, store := range s.stores {
 		hubs, err := deletions.OtherHubs(ctx, store, s.source.Account, s.source.ContainerName, known, since)
-		// Beside AzureWebJobsStorage, most roles cannot look into the payload account's record.
-		if err != nil && (i == 0 || !fault.Is(err, fault.Denied)) {
+		switch {
+		case i > 0 && fault.Is(err, fault.Denied):
+			// With AzureWebJobsStorage set, the role is often for the payload container alone.
+			if since.IsZero() {
+				s.notify("This identity cannot read " + store.String() + ", so the deletes of a hub that is purged without AzureWebJobsStorage would not show.")
+			}
+		case err != nil:
 			return err
 		}
 		for _, hub := range hubs {

@@ -6,14 +6,13 @@ import (
 	"strings"
 	"time"
 
-	"sexton/shared/fault"
 	"sexton/shared/internal/digest"
 	"sexton/shared/purge"
 	"sexton/shared/state"
 )
 
 // OtherHubs returns the hubs that have deletes in a container on record since that
-// time, except those with a known id. A page's name tells its hub, so their pages are not read.
+// time, except those with a known id. A page's name tells its hub, so a known hub's pages are not read.
 func OtherHubs(ctx context.Context, store *state.Store, account, container string, known []string, since time.Time) (others []purge.Hub, err error) {
 	inName := func(id string) string { return "-" + digest.V1(id) + "-" }
 	// The collector's deletes have no hub.
@@ -29,8 +28,8 @@ func OtherHubs(ctx context.Context, store *state.Store, account, container strin
 		}
 	}
 	for loaded, err := range state.ReadEach(names, func(name string) (loadedPage, error) { return load(ctx, store, name) }) {
-		// A damaged page is one of many, but a later release writes all of its pages in its format.
-		if err != nil && !fault.Is(err, fault.Unreadable) {
+		// A page that cannot be read may be the only sign of its hub.
+		if err != nil {
 			return nil, err
 		}
 		hub := loaded.page.Hub

@@ -2,6 +2,7 @@ package collecttest
 
 import (
 	"maps"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"sexton/shared/collect"
 	"sexton/shared/collect/setup"
+	"sexton/shared/purge/deletions"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/taskhub"
@@ -129,4 +131,25 @@ func TestAnotherHubsDeletesStopBothCommandsUntilItIsStatedToBeRetired(t *testing
 			assert.ElementsMatch(t, h.orphans(), h.gone())
 		})
 	}
+}
+
+func TestARecordThatCannotBeReadIsNotTakenForOneWithoutOtherHubs(t *testing.T) {
+	h := newHarness(t, 1)
+	hostStorage := blobserver.Start(blobserver.Options{})
+	defer hostStorage.Close()
+	h.settings["AzureWebJobsStorage"] = hostStorage.ConnectionString()
+	h.plan()
+	const page = deletions.Prefix + "of-another-hub.json"
+	h.blobs.Put("sexton", page, blobserver.Blob{})
+	assert.Contains(t, h.stderr(2, applyArgs()...), page)
+	assert.Empty(t, h.gone())
+
+	h.blobs.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+		if container, _ := blobserver.Locate(r); container == "sexton" {
+			blobserver.Refuse(w, http.StatusForbidden, "AuthorizationPermissionMismatch")
+			return
+		}
+		service.ServeHTTP(w, r)
+	})
+	assert.Regexp(t, `This identity cannot read \S+/sexton`, h.stderr(0, applyArgs()...))
 }
