@@ -25,6 +25,8 @@ type HubCount struct {
 	Name      string `json:"name"`
 	Instances int    `json:"instances"`
 	Entities  int    `json:"entities"`
+	// NoPayloads says that the hub refers to no payload at all, as the wrong hub might.
+	NoPayloads bool `json:"no_payloads,omitempty"`
 }
 
 // scan marks every listed blob that one hub refers to.
@@ -57,6 +59,7 @@ func scanHub(ctx context.Context, pass *Pass, hub Hub) (*scan, error) {
 	if err == nil {
 		err = s.readEntities(ctx)
 	}
+	s.count.NoPayloads = !s.hasToken.Load() && !s.refersHere.Load()
 	// The hub has payloads, but not where its settings say.
 	if err == nil && hub.WritesHere && s.hasToken.Load() && !s.refersHere.Load() {
 		err = doubt(NoReference)

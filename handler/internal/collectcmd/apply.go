@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
@@ -232,5 +233,5 @@ func (r applyReport) WriteText(w io.Writer) {
 
 func undoCommand(undo setup.Undo) string {
 	return fmt.Sprintf("sexton restore --hub %s --by %s --since %s --until %s",
-		quoted(undo.RestoreHub), deletions.ByCollect, undo.Since.Format(time.RFC3339), undo.Until.Format(time.RFC3339))
+		shellescape.Quote(cli.Item(undo.RestoreHub)), deletions.ByCollect, undo.Since.Format(time.RFC3339), undo.Until.Format(time.RFC3339))
 }

@@ -3,10 +3,10 @@ package collectcmd
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
@@ -44,6 +44,9 @@ func writeKept(w io.Writer, kept setup.Kept) {
 func writeHubs(w io.Writer, hubs []collect.HubCount) {
 	for _, hub := range hubs {
 		fmt.Fprintf(w, "Read hub %s: %s and %s.\n", hub.Name, count(int64(hub.Instances), "instance"), count(int64(hub.Entities), "entity"))
+		if hub.NoPayloads {
+			fmt.Fprintln(w, "It refers to no payload. If it should, its settings name the wrong hub, and the right one's live blobs look like orphans.")
+		}
 	}
 }
 
@@ -103,19 +106,10 @@ func hubsOf(plan *planfile.File) string {
 	return english.PluralWord(len(names), "hub", "") + " " + english.WordSeries(names, "and")
 }
 
-var shellSafe = regexp.MustCompile(`^[\w./-]+$`)
-
 // forShell lets a command with this path in it be pasted.
 func forShell(path string) string {
 	if strings.HasPrefix(path, "-") {
 		path = "./" + path
 	}
-	return quoted(path)
-}
-
-func quoted(word string) string {
-	if shellSafe.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(cli.Item(word), "'", `'\''`) + "'"
+	return shellescape.Quote(cli.Item(path))
 }

@@ -89,6 +89,8 @@ func TestAHubThatNeverStoredAPayloadBlocksNothing(t *testing.T) {
 	assert.ElementsMatch(t, h.orphans(), h.planned())
 	stdout, _ := h.run(0, planArgs("--hub", "idle")...)
 	assert.Contains(t, stdout, "plan again with HUBS__idle__PAYLOAD_UNMARKED=delete")
+	assert.Contains(t, stdout, "Read hub idle: 0 instances and 0 entities.\nIt refers to no payload.")
+	assert.Equal(t, 1, strings.Count(stdout, "It refers to no payload."))
 
 	delete(h.settings, connectionSetting)
 	assert.Contains(t, h.stderr(1, planArgs()...), "the scan found no reference")
