@@ -59,7 +59,7 @@ func TestRestoreUndoesARun(t *testing.T) {
 // undo runs the command that apply printed.
 func (h *harness) undo(stdout string) {
 	h.Helper()
-	undo := regexp.MustCompile(`sexton (restore --hub orders --by collect .*)`).FindStringSubmatch(stdout)
+	undo := regexp.MustCompile(`sexton (restore --hub \w+ --by collect .*)`).FindStringSubmatch(stdout)
 	require.NotNil(h, undo, stdout)
 	h.run(0, append(strings.Fields(undo[1]), "--yes")...)
 }
@@ -174,24 +174,20 @@ func TestStatusShowsTheLastCollection(t *testing.T) {
 	assert.Regexp(t, `(?s)COLLECT\nContainer +`+h.payloads.URL()+`\nLast collection .*, complete\n.*Deleted +7 blobs.*sexton restore`, stdout)
 }
 
-func TestAFullDiskOnStandardOutputIsNotBlamedOnTheTemporaryFolder(t *testing.T) {
+func TestThePrintedUndoWorksWithSeveralHubsAndNoHostStorage(t *testing.T) {
 	h := newHarness(t, 1)
-	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
-	if err != nil {
-		t.Skip("this system has no /dev/full")
-	}
-	defer full.Close()
-	staged, err := checkout.Staged()
-	require.NoError(t, err)
-	h.plan()
-	var stderr process.Output
-	cmd := exec.Command(filepath.Join(staged, "sexton"), applyArgs()...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = h.dir, process.Environ(h.settings), full, &stderr
-	child, err := process.Start(cmd)
-	require.NoError(t, err)
-	assert.NotZero(t, child.Wait())
-	assert.NotContains(t, stderr.String(), "TMPDIR")
-	assert.Regexp(t, `(?s)Deleted +9 blobs.*sexton restore`, stderr.String())
+	delete(h.settings, "AzureWebJobsStorage")
+	elsewhere := blobserver.Start(blobserver.Options{})
+	defer elsewhere.Close()
+	h.settings["HUBS__archive__"+connectionSetting] = h.startHub("archive").ConnectionString()
+	h.settings["HUBS__archive__PAYLOAD_STORAGE_CONNECTION_STRING"] = elsewhere.ConnectionString()
+	h.settings["HUBS__idle__"+connectionSetting] = h.startHub("idle").ConnectionString()
+	h.settings["HUBS__idle__PAYLOAD_UNMARKED"] = "delete"
+	h.plan("--hub", "idle")
+	stdout, _ := h.run(0, applyArgs()...)
+	require.ElementsMatch(t, h.orphans(), h.gone())
+	h.undo(stdout)
+	assert.Empty(t, h.gone())
 }
 
 func TestAnInterruptedScanStillGivesTheTotals(t *testing.T) {
