@@ -223,16 +223,45 @@ func TestAPurgeOutsideACrowdHidesNoRowOfIt(t *testing.T) {
 		}
 		return nil
 	}
-	var ids []string
-	w := walk{reader: globalOffsets{hub}, size: maxPageSize, owed: map[string]time.Time{}, see: func(page Page) error {
+	assert.Subset(t, crowdIDs(t, globalOffsets{hub}, window{from: instant, to: instant.Add(narrowest)}), want)
+}
+
+// crowdIDs reads the instances of a window as a crowd.
+func crowdIDs(t *testing.T, reader Reader, in window) (ids []string) {
+	t.Helper()
+	w := walk{reader: reader, size: maxPageSize, owed: map[string]time.Time{}, see: func(page Page) error {
 		ids = append(ids, sortedIDs(page.Rows)...)
 		return nil
 	}}
-	in := window{from: instant, to: instant.Add(narrowest)}
 	first, _, err := w.read(t.Context(), in)
 	require.NoError(t, err)
 	require.NoError(t, w.readCrowd(t.Context(), in, first))
-	assert.Subset(t, ids, want)
+	return ids
+}
+
+func TestATokenThatHoldsATimeHidesNoRowOfEqualTime(t *testing.T) {
+	const rows = 11
+	for tie := 1; tie < rows; tie++ {
+		hub := &modelHub{world: newWorld(1), pageCap: 5, newestFirst: true, tokens: tokenByTime}
+		for i := range rows {
+			if i != tie {
+				hub.wait(time.Microsecond)
+			}
+			hub.start(string(rune('a'+i)), Completed)
+		}
+		ids, _ := walkIDs(t, hub, Instances, 0, nil)
+		assert.Subset(t, ids, sortedIDs(hub.rows(Instances, false)), "tie %d", tie)
+	}
+}
+
+func TestOnlyOffsetsCountRowsThatCanChange(t *testing.T) {
+	hub := &modelHub{world: newWorld(1), pageCap: 4, tokens: tokenOpaque}
+	hub.crowd("a", "b", "c", "d", "e", "z")
+	// Every paging passes over z, as a token that holds a time does over a row that has just changed.
+	skipping := faultyHub{modelHub: hub, spoil: func(q Query, page *Page) {
+		page.Rows = slices.DeleteFunc(page.Rows, func(row Row) bool { return row.ID == "z" && q.Prefix == "" })
+	}}
+	assert.Contains(t, crowdIDs(t, skipping, window{from: hub.now}), "z")
 }
 
 func TestAPurgeAfterAnEmptyPageHidesNoRow(t *testing.T) {

@@ -140,8 +140,8 @@ func TestARecordThatCannotBeReadIsNotTakenForOneWithoutOtherHubs(t *testing.T) {
 	h.settings["AzureWebJobsStorage"] = hostStorage.ConnectionString()
 	h.plan()
 	const page = deletions.Prefix + "of-another-hub.json"
-	h.blobs.Put("sexton", page, blobserver.Blob{})
-	assert.Contains(t, h.stderr(2, applyArgs()...), page)
+	h.hub.SetHook(func(string) error { h.blobs.Put("sexton", page, blobserver.Blob{}); return nil })
+	assert.Contains(t, h.stderr(2, applyArgs()...), page, "it was written during the scan")
 	assert.Empty(t, h.gone())
 
 	h.blobs.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
