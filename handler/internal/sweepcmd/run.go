@@ -42,7 +42,7 @@ func (c *command) run(ctx context.Context) error {
 		plan := c.plan(ctx, session, documents, rule)
 		if ctx.Err() != nil {
 			plan.err = ctx.Err()
-			return c.sweepAll(ctx, session, rules, []planned{plan}) // only to print its totals
+			return c.sweepAll(ctx, rules, []planned{plan}) // only to print its totals
 		}
 		if err := c.refusal(plan); err != nil {
 			return err
@@ -52,14 +52,14 @@ func (c *command) run(ctx context.Context) error {
 	if question := questionFor(plans); question != "" && !c.yes && !c.Confirm(ctx, question) {
 		return cli.Refuse("not confirmed; nothing was deleted")
 	}
-	return c.sweepAll(ctx, session, rules, plans)
+	return c.sweepAll(ctx, rules, plans)
 }
 
-func (c *command) sweepAll(ctx context.Context, session session, rules []sweep.Rule, plans []planned) error {
+func (c *command) sweepAll(ctx context.Context, rules []sweep.Rule, plans []planned) error {
 	listing := bufio.NewWriter(c.Stdout)
 	all := allReport{Run: result.Start(setup.Name, setup.TableNames(rules))}
 	for _, plan := range plans {
-		if all.Rules = append(all.Rules, c.sweep(ctx, session, plan, listing)); ctx.Err() != nil {
+		if all.Rules = append(all.Rules, c.sweep(ctx, plan, listing)); ctx.Err() != nil {
 			break
 		}
 	}
@@ -126,7 +126,7 @@ func (c *command) plan(ctx context.Context, session session, documents *sweep.Do
 	}
 	var warnings []string
 	if plan.err == nil && plan.documents != nil && rule.Name != "" {
-		warnings = plan.recall(ctx, session)
+		warnings = plan.recall(ctx)
 	}
 	if plan.err == nil {
 		plan.err = plan.FindExclusions(ctx)
@@ -156,28 +156,20 @@ func (c *command) plan(ctx context.Context, session session, documents *sweep.Do
 	return plan
 }
 
-// recall holds the rule against what is stored of it, and returns warnings.
-func (p *planned) recall(ctx context.Context, session session) []string {
+// recall compares the rule with its stored documents. What would stop a real run is only a warning for a dry one.
+func (p *planned) recall(ctx context.Context) []string {
 	err := p.documents.Recall(ctx, &p.Target)
 	switch {
 	case err == nil:
 		return nil
 	case p.Rule.DryRun && isProblem(err):
 		return []string{"a real run would be refused: " + err.Error()}
-	case p.Rule.DryRun, hasOnlyTableRights(session, err):
-		p.documents = nil
-		return []string{fmt.Sprintf("the rule's documents cannot be read (%v), so its retention is not held against an earlier one", err)}
+	case p.Rule.DryRun:
+		return []string{"a real run would fail: " + explain(p.Rule, err)}
 	default:
 		p.err = err
 		return nil
 	}
-}
-
-// hasOnlyTableRights reports whether err says that the Blob service of the table's account is
-// closed to this user. A sweep by hand needs it only if AzureWebJobsStorage names it.
-func hasOnlyTableRights(session session, err error) bool {
-	closed := []fault.Cause{fault.Denied, fault.Settings, fault.Network, fault.Timeout}
-	return !session.Clients().HasHostStorage() && slices.Contains(closed, fault.Of(err).Cause)
 }
 
 func tablesText(target sweep.Target) string {
@@ -230,7 +222,7 @@ type listedRow struct {
 	sweep.Selected
 }
 
-func (c *command) sweep(ctx context.Context, session session, plan planned, listing *bufio.Writer) runReport {
+func (c *command) sweep(ctx context.Context, plan planned, listing *bufio.Writer) runReport {
 	rule := plan.Rule
 	var onSelect func(sweep.Selected)
 	if c.list {
@@ -243,7 +235,7 @@ func (c *command) sweep(ctx context.Context, session session, plan planned, list
 			_ = encoder.Encode(line) // Flush returns the error
 		}
 	}
-	run, err := c.prepare(ctx, session, &plan, onSelect)
+	run, err := c.prepare(ctx, plan, onSelect)
 	if err != nil {
 		outcome := rule.NotStarted(err)
 		if ctx.Err() != nil {
@@ -279,7 +271,7 @@ type runner interface {
 }
 
 // prepare returns a run, which saves checkpoints for --all. Only a dry run has an onSelect.
-func (c *command) prepare(ctx context.Context, session session, plan *planned, onSelect func(sweep.Selected)) (runner, error) {
+func (c *command) prepare(ctx context.Context, plan planned, onSelect func(sweep.Selected)) (runner, error) {
 	if plan.err != nil {
 		return nil, plan.err
 	}
@@ -292,13 +284,10 @@ func (c *command) prepare(ctx context.Context, session session, plan *planned, o
 		if err == nil {
 			err = plan.documents.KeepRetention(ctx, plan.Target)
 		}
-		switch {
-		case err != nil && hasOnlyTableRights(session, err):
-			c.Warn("the rule's documents cannot be written, so this run will not show in `sexton status`")
-			plan.documents = nil
-		case err != nil:
+		if err != nil {
 			return nil, err
-		case c.all:
+		}
+		if c.all {
 			return plan.Resume(ctx, plan.documents, cli.Quiet)
 		}
 	}
@@ -314,7 +303,7 @@ func (c *command) conclude(ctx context.Context, plan planned, total sweep.Outcom
 			c.Warn(outcome.Warning)
 		}
 	}
-	// With --all the checkpoints are the record. It is best effort: the command needs only the table's account.
+	// With --all the checkpoints are the record. It is best effort: a sweep from flags needs only the table's account.
 	if plan.documents != nil && !plan.Rule.DryRun && !c.all {
 		if err := plan.documents.Record(ctx, plan.Target, tables); err != nil {
 			c.Warn("this run will not show in `sexton status`: " + err.Error())

@@ -135,15 +135,21 @@ func TestWithoutHostStorageTheDocumentsGoToTheTablesAccount(t *testing.T) {
 	s.run(0, sweepLogs("--yes")...)
 	assert.Zero(t, blobs.Requests(), "a sweep from flags")
 
-	for _, closed := range []blobserver.Hook{blobserver.Refusing(http.StatusForbidden, "AuthorizationPermissionMismatch"), readOnly} {
+	for code, closed := range map[int]blobserver.Hook{1: blobserver.Refusing(http.StatusForbidden, "AuthorizationPermissionMismatch"), 2: readOnly} {
 		blobs.SetHook(closed)
 		keys := s.fill("p", 2, old)
 		err := s.serve().tick()
 		require.Error(t, err)
 		assert.Regexp(t, "TABLE_STORAGE_CONNECTION_STRING.*Storage Blob Data Contributor.*AzureWebJobsStorage", err.Error())
+		for _, args := range [][]string{{"sweep", "--all"}, {"sweep", "--rule", "logs"}} {
+			_, stderr := s.run(code, append(args, "--yes")...)
+			assert.Contains(t, stderr, "TABLE_STORAGE_CONNECTION_STRING")
+			assert.Contains(t, stderr, "Storage Blob Data Contributor")
+			s.run(0, append(args, "--dry-run")...)
+		}
 		require.Equal(t, keys, s.Keys("Logs"))
-		s.run(0, "sweep", "--all", "--yes")
-		require.Empty(t, s.Keys("Logs"), "a sweep by hand needs only the table")
+		s.run(0, sweepLogs("--yes")...)
+		require.Empty(t, s.Keys("Logs"), "a sweep from flags needs only the table")
 	}
 
 	blobs.SetHook(nil)
