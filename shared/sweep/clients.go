@@ -56,7 +56,9 @@ func NewClients(settings config.Settings) *Clients {
 		if !c.hasHost {
 			opened.setting = place.Setting
 		}
-		opened.Store, err = place.Open()
+		if opened.Store, err = place.Open(); err == nil {
+			opened.account, err = archive.NewClient(place.Account)
+		}
 		return opened, err
 	}
 	c.tables.open = func(name string) (*table.Client, error) {

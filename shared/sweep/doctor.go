@@ -69,6 +69,9 @@ func (c Checks) checkCheckpoints(ctx context.Context) doctor.Finding {
 		}
 		store, err := c.Clients.storeOf(rule)
 		if err == nil {
+			err = store.checkPrivate(ctx)
+		}
+		if err == nil {
 			_, _, err = loadCheckpoint(ctx, store, target)
 		}
 		switch {

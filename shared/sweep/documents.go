@@ -61,12 +61,17 @@ func (d *Documents) of(t Target) (*accountDocuments, error) {
 }
 
 // Prepare is [state.Store.Prepare] for the store of the target's documents.
+// It returns a [Problem] if anyone could read them.
 func (d *Documents) Prepare(ctx context.Context, t Target) (notice string, err error) {
 	account, err := d.of(t)
 	if err != nil {
 		return "", err
 	}
-	account.preparing.Do(func() { notice, account.prepareErr = account.store.prepare(ctx) })
+	account.preparing.Do(func() {
+		if notice, account.prepareErr = account.store.prepare(ctx); account.prepareErr == nil {
+			account.prepareErr = account.store.checkPrivate(ctx)
+		}
+	})
 	return notice, account.prepareErr
 }
 

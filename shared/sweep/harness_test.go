@@ -92,6 +92,7 @@ func (h *harness) save(name string, document any, from state.Revision) (_ state.
 type memoryStore struct{ h *harness }
 
 func (memoryStore) prepare(context.Context) (string, error)       { return "", nil }
+func (memoryStore) checkPrivate(context.Context) error            { return nil }
 func (memoryStore) record(context.Context, Outcome) error         { return nil }
 func (memoryStore) manualRuns(context.Context) ([]Outcome, error) { return nil, nil }
 func (memoryStore) Close()                                        {}

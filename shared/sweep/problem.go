@@ -12,6 +12,7 @@ const (
 	NoTable              fault.Cause = "no_table"
 	PublicArchive        fault.Cause = "public_archive"
 	UnknownArchiveAccess fault.Cause = "unknown_archive_access"
+	PublicCheckpoints    fault.Cause = "public_checkpoints"
 	UnseenProperty       fault.Cause = "unseen_property"
 	RetentionCut         fault.Cause = "retention_cut"
 	UnknownRetention     fault.Cause = "unknown_retention"

@@ -101,7 +101,7 @@ func hasRule(rules []RuleStatus, name string) bool {
 	return slices.ContainsFunc(rules, func(rule RuleStatus) bool { return rule.Name == name })
 }
 
-// status also shows a cut of the retention that no run has met yet.
+// status also shows the refusals that no checkpoint holds: a public container, and a cut that no run has met yet.
 func (d *Documents) status(ctx context.Context, t Target) (RuleStatus, error) {
 	account, err := d.of(t)
 	if err != nil {
@@ -112,6 +112,9 @@ func (d *Documents) status(ctx context.Context, t Target) (RuleStatus, error) {
 		return RuleStatus{Name: t.Rule.Name, State: Unreadable}, nil
 	}
 	status := stored.status(t.Rule.Name)
+	if err == nil {
+		err = account.store.checkPrivate(ctx)
+	}
 	if err == nil && !t.Rule.DryRun {
 		err = account.checkRetention(ctx, t)
 	}

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -11,6 +12,7 @@ import (
 	"sexton/shared/fault"
 	"sexton/shared/internal/digest"
 	"sexton/shared/state"
+	"sexton/shared/storage"
 	"sexton/shared/sweep/internal/archive"
 	"sexton/shared/table"
 )
@@ -135,6 +137,8 @@ func loadCheckpoints(ctx context.Context, from store, names []string) ([]*checkp
 // store is a container with the job's documents.
 type store interface {
 	prepare(ctx context.Context) (notice string, err error)
+	// checkPrivate returns a [Problem] if the container allows anonymous reads.
+	checkPrivate(ctx context.Context) error
 	// A checkpoint's name is RULE/HASH, or RULE in version 1.
 	load(ctx context.Context, name string) (checkpoint, state.Revision, error)
 	save(ctx context.Context, name string, c checkpoint, from state.Revision) (state.Revision, error)
@@ -149,6 +153,8 @@ type store interface {
 
 type blobStore struct {
 	*state.Store
+	// account is the store's account, for reading the container's access level.
+	account archiveAccount
 	// setting names the account, unless that is AzureWebJobsStorage.
 	setting string
 }
@@ -166,6 +172,28 @@ func (b blobStore) locate(err error) error {
 func (b blobStore) prepare(ctx context.Context) (string, error) {
 	notice, err := b.Prepare(ctx)
 	return notice, b.locate(err)
+}
+
+func (b blobStore) checkPrivate(ctx context.Context) error {
+	switch public, err := b.account.Container(state.Container).IsPublic(ctx); {
+	case err != nil:
+		failure := *fault.Of(err)
+		failure.Service = storeService
+		return b.locate(&failure)
+	case public:
+		return &Problem{
+			Cause:  PublicCheckpoints,
+			Detail: "the container " + state.Container + " allows anonymous reads, so anyone could read the row keys in a checkpoint",
+			Fix:    "set its access level to private, in the account of " + cmp.Or(b.setting, storage.HostAccountSetting),
+		}
+	default:
+		return nil
+	}
+}
+
+func (b blobStore) Close() {
+	b.Store.Close()
+	b.account.Close()
 }
 
 func (b blobStore) load(ctx context.Context, name string) (checkpoint, state.Revision, error) {

@@ -45,6 +45,31 @@ func TestAPublicArchiveOnAzuriteGetsNoRow(t *testing.T) {
 	s.run(0, sweepLogs("--archive", "private", "--yes")...)
 }
 
+func TestAPublicContainerOnAzuriteGetsNoCheckpoint(t *testing.T) {
+	s := newSite(t).withState()
+	keys := s.fill("p", 2, old)
+	s.writeRules(keep90Days)
+	blobs, err := azblob.NewClientFromConnectionString(s.settings["AzureWebJobsStorage"], &azblob.ClientOptions{ClientOptions: storage.WithBlobVersion(azcore.ClientOptions{})})
+	require.NoError(t, err)
+	_, err = blobs.CreateContainer(t.Context(), "sexton", &container.CreateOptions{Access: new(container.PublicAccessTypeBlob)})
+	require.NoError(t, err)
+	for code, args := range []string{"status", "doctor", "sweep --all --yes"} {
+		stdout, stderr := s.run(code, strings.Fields(args)...)
+		assert.Contains(t, stdout+stderr, "allows anonymous reads", args)
+	}
+	app := s.serve()
+	require.ErrorContains(t, app.tick(), "public_checkpoints")
+	require.Equal(t, keys, s.Keys("Logs"))
+	page, err := blobs.NewListBlobsFlatPager("sexton", &container.ListBlobsFlatOptions{Prefix: new("sweep/")}).NextPage(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, page.Segment.BlobItems)
+
+	_, err = blobs.ServiceClient().NewContainerClient("sexton").SetAccessPolicy(t.Context(), nil)
+	require.NoError(t, err)
+	require.NoError(t, app.tick())
+	assert.Empty(t, s.Keys("Logs"))
+}
+
 func TestAPropertyOfEachTypeIsSeenOnAzurite(t *testing.T) {
 	s := newSite(t)
 	emulator, err := azurite.Start(storage.Table)
