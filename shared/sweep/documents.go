@@ -117,7 +117,7 @@ func (a *accountDocuments) checkRetention(ctx context.Context, t Target) error {
 
 func (a *accountDocuments) keepRetention(ctx context.Context, t Target) error {
 	earlier, err := a.earlier(ctx, t)
-	if err != nil || slices.Equal(earlier, []applied{t.Rule.applied()}) {
+	if err != nil || t.Rule.applied().isLongestOf(earlier, time.Now()) {
 		return err
 	}
 	if err := t.Rule.checkCut(earlier, time.Now()); err != nil {

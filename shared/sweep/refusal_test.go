@@ -283,6 +283,20 @@ func TestRulesThatShareATableKeepTheirOwnRetentions(t *testing.T) {
 	})
 }
 
+func TestAnotherAppsShorterRuleStatesItsCutOnlyOnce(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.fill("Audit", "p", 1, old)
+		long := h.edited(Fields{FieldOlderThan: "180d"})
+		stated := h.edited(Fields{"name": "debug", FieldOlderThan: "7d", FieldFilter: "Level eq 1", fieldShortenedFrom: "180d"})
+		short := h.edited(Fields{"name": "debug", FieldOlderThan: "7d", FieldFilter: "Level eq 1"})
+		for i, rule := range []Rule{long, stated, long, short, long, short} {
+			_, err := h.invoke(t.Context(), time.Minute, rule)
+			require.NoError(t, err, i)
+		}
+		h.requireRefused(RetentionCut, h.edited(Fields{FieldOlderThan: "18d"}))
+	})
+}
+
 func TestACutDuringAnUpgradeIsSeenInTheEarlierCheckpoint(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
 		h.fill("Logs", "p", 1, old)

@@ -134,6 +134,13 @@ func (a applied) isSameRule(other applied) bool {
 	return a.Rule == other.Rule && strings.EqualFold(a.Table, other.Table) && a.Selection == other.Selection
 }
 
+// isLongestOf reports whether a retention is among the others, and none of them is longer. It need not be stored
+// again: as the latest, it would make another app's shorter rule on the same table look like a new cut at every run.
+func (a applied) isLongestOf(others []applied, now time.Time) bool {
+	isLonger := func(other applied) bool { return other.Keeps.length(now) > a.Keeps.length(now) }
+	return slices.Contains(others, a) && !slices.ContainsFunc(others, isLonger)
+}
+
 // precedes reports whether a retention applied to a table of the target's, by a rule that the target may
 // have replaced. Another rule that still stands in the file as it was has its own rows, and its own retention.
 func (a applied) precedes(t Target, rules []Rule) bool {
