@@ -20,7 +20,7 @@ import (
 
 func (h *harness) store(rule Rule, c checkpoint) {
 	c.Version, c.RuleHash = formatVersion, rule.hash(h.tables.Endpoint())
-	_, err := h.save(h.checkpointName(rule), c, anyRevision)
+	_, err := h.save(h.checkpointName(rule), c, state.AnyRevision)
 	require.NoError(h.t, err)
 }
 

@@ -81,7 +81,7 @@ func (h *harness) save(name string, document any, from state.Revision) (_ state.
 	switch {
 	case h.killed.Load():
 		return "", &fault.Error{Cause: fault.Network}
-	case from != anyRevision && from != h.revision(name):
+	case from != state.AnyRevision && from != h.revision(name):
 		return "", &fault.Error{Cause: fault.Changed}
 	}
 	h.saved[ruleOf(name)] = name

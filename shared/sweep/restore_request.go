@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"sexton/shared/config"
 	"sexton/shared/sweep/internal/archive"
 	"sexton/shared/table"
@@ -159,13 +161,8 @@ func RestoreCommand(fields Fields) string {
 	}
 	words := []string{"sexton sweep restore"}
 	for _, field := range []Field{FieldTable, FieldTables, FieldAccount, FieldArchive, FieldArchiveAccount, FieldSince, FieldUntil, FieldMaxRate} {
-		value, given := fields[field]
-		// Only a pattern can hold characters that a shell reads.
-		if field == FieldTables {
-			value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
-		}
-		if given {
-			words = append(words, "--"+field.Flag(), value)
+		if value, given := fields[field]; given {
+			words = append(words, "--"+field.Flag(), shellescape.Quote(value))
 		}
 	}
 	return strings.Join(words, " ")

@@ -14,12 +14,8 @@ import (
 	"sexton/shared/table"
 )
 
-const (
-	// saveEvery limits the work that is repeated after the process is killed.
-	saveEvery = 10 * time.Second
-	// anyRevision replaces a document whatever it holds.
-	anyRevision state.Revision = "*"
-)
+// saveEvery limits the work that is repeated after the process is killed.
+const saveEvery = 10 * time.Second
 
 // ruleRun is a run of a rule with its checkpoint.
 type ruleRun struct {
@@ -46,7 +42,7 @@ func loadRun(ctx context.Context, from *Documents, target Target, log *slog.Logg
 	if fault.Is(r.loadErr, fault.Unreadable) {
 		// Starting a new pass is always safe, and the rule would otherwise never run again.
 		r.log.WarnContext(ctx, "checkpoint unreadable, starting afresh")
-		r.stored, r.revision, r.loadErr = checkpoint{}, anyRevision, nil
+		r.stored, r.revision, r.loadErr = checkpoint{}, state.AnyRevision, nil
 	}
 	return r
 }
