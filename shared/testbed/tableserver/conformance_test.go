@@ -228,7 +228,7 @@ func wholeRows(t *testing.T, f fixture) {
 	}
 	require.NoError(t, f.adapter.Create(t.Context()))
 	for _, want := range []bool{true, false} {
-		inserted, err := f.adapter.NewInserter(0).Insert(t.Context(), []byte(entity))
+		inserted, err := f.adapter.NewInserter(0).Insert(t.Context(), "p", []byte(entity))
 		require.NoError(t, err)
 		assert.Equal(t, want, inserted)
 	}
