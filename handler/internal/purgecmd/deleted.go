@@ -100,15 +100,23 @@ func endListing(a *cli.App, record *setup.Records, skipped state.Skipped) error 
 	if text := otherHubs(record); text != "" {
 		a.Warn(text + ".")
 	}
-	if skipped.Pages > 0 {
-		return cli.Incomplete(skippedPages(skipped))
+	if text := unread(record, skipped); text != "" {
+		return cli.Incomplete(text)
 	}
 	return nil
 }
 
 // omissions says what a command has not worked on, or "".
 func omissions(record *setup.Records, skipped state.Skipped) string {
-	return strings.Trim(otherHubs(record)+"\n"+skippedPages(skipped), "\n")
+	return strings.Trim(otherHubs(record)+"\n"+unread(record, skipped), "\n")
+}
+
+// unread says which parts of a record could not be read, or "".
+func unread(record *setup.Records, skipped state.Skipped) string {
+	if len(record.Unread) == 0 {
+		return skippedPages(skipped)
+	}
+	return strings.TrimSpace("a part of the record cannot be read, and may name more blobs: " + cli.Item(strings.Join(record.Unread, ", ")) + "\n" + skippedPages(skipped))
 }
 
 func otherHubs(record *setup.Records) string {

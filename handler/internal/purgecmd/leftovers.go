@@ -75,7 +75,7 @@ func listLeftovers(ctx context.Context, a *cli.App, record setup.Leftovers, want
 	}
 	err := out.Flush()
 	switch {
-	case err != nil, skipped.Pages > 0 && summary.Total == 0:
+	case err != nil, unread(record.Records, skipped) != "" && summary.Total == 0:
 	case summaryOnly:
 		err = a.Print(summary)
 	case !a.JSON:

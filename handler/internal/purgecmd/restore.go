@@ -111,6 +111,7 @@ func (o *restoreOptions) run(ctx context.Context, a *cli.App, session *setup.Ses
 		err = report.Failure
 	}
 	report.OtherHubs, _ = record.LeftOut()
+	report.Unread = record.Unread
 	left := report.left(record.Records, len(skipped))
 	report.Run = report.Run.End(ctx, err, left != "")
 	stream := a.Stdout
@@ -160,6 +161,8 @@ type restoreReport struct {
 	restore.Tally
 	// OtherHubs counts the lines that were left out as no hub's of the settings.
 	OtherHubs int64 `json:"other_hubs"`
+	// Unread is [setup.Records.Unread].
+	Unread []string `json:"unread_places,omitempty"`
 }
 
 func (r restoreReport) total() (blobs int64) {

@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -106,43 +105,4 @@ func closeRecord(ctx context.Context, pipelines []*Pipeline, log *slog.Logger) (
 		p.ExpireRecord(ctx, log)
 	}
 	return recorded
-}
-
-// storesOf returns the containers in which those hubs have documents under prefix. A payload
-// account that is not written to counts only if it shows some: most roles cannot look there.
-func (s *Session) storesOf(ctx context.Context, hubs []*Hub, prefix string) (stores []*state.Store, err error) {
-	var failure error
-	var others []*state.Store
-	for _, hub := range hubs {
-		written, err := hub.documents()
-		if failure = cmp.Or(failure, err); err != nil {
-			continue
-		}
-		stores = appendNew(stores, written.store)
-		for _, place := range hub.Config.Places()[1:] {
-			if other, err := s.documents[place.Account].Get(); err == nil {
-				others = appendNew(others, other.store)
-			}
-		}
-	}
-	if stores == nil {
-		return nil, failure
-	}
-	for _, other := range others {
-		for _, err := range other.Names(ctx, prefix) {
-			if err == nil {
-				stores = appendNew(stores, other)
-			}
-			break
-		}
-	}
-	return stores, nil
-}
-
-// appendNew goes by the address, since two settings can name one account.
-func appendNew(stores []*state.Store, store *state.Store) []*state.Store {
-	if slices.ContainsFunc(stores, func(other *state.Store) bool { return other.String() == store.String() }) {
-		return stores
-	}
-	return append(stores, store)
 }

@@ -7,9 +7,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"sexton/shared/config"
+	"sexton/shared/fault"
 	"sexton/shared/leftovers"
 	"sexton/shared/payload"
 	"sexton/shared/purge"
@@ -25,6 +27,8 @@ const maxOtherHubs = 10
 type Records struct {
 	// Now is by storage's clock, as the records' times are.
 	Now time.Time
+	// Unread names each place that may hold more of the record but cannot be read, with the cause.
+	Unread []string
 
 	stores []*state.Store
 	hubs   []*Hub
@@ -36,20 +40,89 @@ type Records struct {
 	otherHubs map[string]bool
 }
 
-func (s *Session) records(ctx context.Context, prefix string) (*Records, error) {
+func (s *Session) records(ctx context.Context) (*Records, error) {
 	r := &Records{hubs: s.hubs, only: s.config.Only, otherHubs: map[string]bool{}}
-	var pickedErr, knownErr, storesErr, err error
+	var pickedErr, knownErr error
 	r.picked, pickedErr = s.RecordsOf(r.only)
 	r.known, knownErr = s.RecordsOf("")
 	if s.namesHubs() && pickedErr == nil {
 		r.hubs, pickedErr = s.Picked()
 	}
-	r.stores, storesErr = s.storesOf(ctx, r.hubs, prefix)
+	stores, storesErr := r.candidateStores(s)
 	if err := config.Join(storesErr, pickedErr, knownErr); err != nil {
 		return nil, err
 	}
-	r.Now, err = r.stores[0].Now(ctx)
-	return r, err
+	return r, r.keepReadable(ctx, stores)
+}
+
+// candidateStore is a container that may hold a part of the record.
+type candidateStore struct {
+	*state.Store
+	// inUse is false for a payload account that was written to only by runs without AzureWebJobsStorage.
+	inUse bool
+}
+
+// candidateStores goes by address, since two settings can name one account. It fails if no hub has a store.
+func (r *Records) candidateStores(s *Session) (map[string]candidateStore, error) {
+	stores := map[string]candidateStore{}
+	var failure error
+	for _, hub := range r.hubs {
+		written, err := hub.documents()
+		if err != nil {
+			failure, r.Unread = cmp.Or(failure, err), append(r.Unread, "that of hub "+hub.Name()+" (wrong settings)")
+			continue
+		}
+		if !stores[written.store.String()].inUse {
+			stores[written.store.String()] = candidateStore{written.store, true}
+		}
+		for _, place := range hub.Config.Places()[1:] {
+			if other, err := s.documents[place.Account].Get(); err == nil && stores[other.store.String()].Store == nil {
+				stores[other.store.String()] = candidateStore{other.store, false}
+			}
+		}
+	}
+	if len(stores) == 0 {
+		return nil, failure
+	}
+	return stores, nil
+}
+
+// keepReadable asks each store for its time, so that an account that is down costs
+// only its own part of the record. It fails if no store that is in use answers.
+func (r *Records) keepReadable(ctx context.Context, stores map[string]candidateStore) error {
+	addresses := slices.Sorted(maps.Keys(stores))
+	times, errs := make([]time.Time, len(addresses)), make([]error, len(addresses))
+	var asking sync.WaitGroup
+	for i, address := range addresses {
+		asking.Go(func() {
+			errs[i] = fault.Guard(func() (err error) {
+				times[i], err = stores[address].Now(ctx)
+				return err
+			})
+		})
+	}
+	asking.Wait()
+	var failure error
+	for i, address := range addresses {
+		store, err := stores[address], errs[i]
+		switch {
+		case err == nil && store.inUse:
+			r.stores, r.Now = append(r.stores, store.Store), times[i]
+		case err == nil:
+			// Its part is the older one.
+			r.stores = slices.Insert(r.stores, 0, store.Store)
+		case store.inUse:
+			failure = cmp.Or(failure, err)
+			fallthrough
+		// Most roles cover only the payload container of such an account.
+		case !fault.Is(err, fault.Denied) && !fault.Is(err, fault.NoToken):
+			r.Unread = append(r.Unread, address+" ("+string(fault.Of(err).Cause)+")")
+		}
+	}
+	if r.Now.IsZero() {
+		return failure
+	}
+	return nil
 }
 
 // Places names the containers that are read.
@@ -98,7 +171,7 @@ type Deleted struct{ *Records }
 
 // Deleted opens the record of the hubs that [Config.Only] picks.
 func (s *Session) Deleted(ctx context.Context) (Deleted, error) {
-	records, err := s.records(ctx, deletions.Prefix)
+	records, err := s.records(ctx)
 	return Deleted{records}, err
 }
 
@@ -169,7 +242,7 @@ type Leftovers struct{ *Records }
 
 // Leftovers opens the record of the hubs that [Config.Only] picks.
 func (s *Session) Leftovers(ctx context.Context) (Leftovers, error) {
-	records, err := s.records(ctx, leftovers.Prefix)
+	records, err := s.records(ctx)
 	return Leftovers{records}, err
 }
 
@@ -192,10 +265,12 @@ type Omitted struct {
 	state.Skipped
 	// OtherHubs counts the entries that were left out as no hub's of the settings.
 	OtherHubs int64 `json:"other_hubs"`
+	// Unread is [Records.Unread].
+	Unread []string `json:"unread_places,omitempty"`
 }
 
 // Any reports whether anything was omitted.
-func (o Omitted) Any() bool { return o.Pages > 0 || o.OtherHubs > 0 }
+func (o Omitted) Any() bool { return o.Pages > 0 || o.OtherHubs > 0 || len(o.Unread) > 0 }
 
 // Revisit is [leftovers.Journal.Revisit] for the picked hubs.
 func (l Leftovers) Revisit(ctx context.Context, wanted func(leftovers.Entry) bool, visit leftovers.Visit) (omitted Omitted, err error) {
@@ -204,6 +279,6 @@ func (l Leftovers) Revisit(ctx context.Context, wanted func(leftovers.Entry) boo
 	for _, store := range l.stores {
 		err = cmp.Or(err, leftovers.Journal{Store: store}.Revisit(ctx, picks, visit, &omitted.Skipped))
 	}
-	omitted.OtherHubs = l.leftOut
+	omitted.OtherHubs, omitted.Unread = l.leftOut, l.Unread
 	return omitted, err
 }

@@ -72,7 +72,8 @@ func (s *Session) Status(ctx context.Context) (Status, error) {
 	documents, errs := s.loadAll(ctx, first.store, append(slices.Clone(hubs), purge.Hub{}))
 	earlier, earlierErr := documents[len(hubs)], errs[len(hubs)]
 	// Nothing writes that document any more, so nothing would replace a damaged one.
-	if earlierErr != nil && !fault.Is(earlierErr, fault.Unreadable) {
+	// Nor does its account's failure hide the hubs that have their documents in another.
+	if earlierErr != nil && !fault.Is(earlierErr, fault.Unreadable) && !slices.ContainsFunc(documents, func(p status.Purge) bool { return p.Version != 0 }) {
 		return Status{}, earlierErr
 	}
 

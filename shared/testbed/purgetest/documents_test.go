@@ -55,6 +55,37 @@ func TestEachHubKeepsItsDocumentsInItsOwnAccount(t *testing.T) {
 	b.restores(0, verdicts{restore.Restored: 3}, "--yes")
 }
 
+func TestAnAccountThatIsDownCostsOnlyItsOwnHub(t *testing.T) {
+	b := startWithoutHostStorage(t)
+	other, err := b.AddHub(b.ctx, "other", ledger.Options{})
+	require.NoError(t, err)
+	b.seed(rig.Mix{rig.Owned: 1})
+	_, err = other.Seed(b.ctx, rig.Mix{rig.Owned: 2, rig.Unmarked: 1})
+	require.NoError(t, err)
+	b.drain(0)
+	b.Blobs.SetHook(denyAll)
+
+	assert.Equal(t, 2, b.status().Totals.Causes["deleted"])
+	b.restores(3, verdicts{restore.Restored: 2}, "--yes")
+	for _, command := range [][]string{{"deleted"}, {"leftovers"}, {"leftovers", "dismiss", "--cause", "unmarked", "--yes"}} {
+		out := b.sexton(command...)
+		assert.Equal(t, 3, out.code, command)
+		assert.NotEmpty(t, out.stdout, command)
+		assert.Contains(t, out.stderr, strings.TrimPrefix(b.Endpoint, "http://")+"/sexton (denied)", command)
+	}
+}
+
+func TestOnlyARoleExcusesThePayloadAccountsPartOfTheRecord(t *testing.T) {
+	b := startWithoutHostStorage(t)
+	b.purged(1)
+	b.Settings["AzureWebJobsStorage"] = b.State.ConnectionString()
+	b.purged(1)
+	b.Blobs.SetHook(onlyFor(inSextonsContainer, blobserver.Refusing(http.StatusInternalServerError, "InternalError")))
+	b.restores(3, verdicts{restore.Restored: 1}, "--dry-run")
+	b.Blobs.SetHook(onlyFor(inSextonsContainer, denyAll))
+	b.restores(0, verdicts{restore.Restored: 1}, "--dry-run")
+}
+
 func TestNothingIsDeletedWhereNoRecordCanBeWritten(t *testing.T) {
 	b := startWithoutHostStorage(t)
 	owned := b.seed(rig.Mix{rig.Owned: 1})[0]

@@ -233,7 +233,8 @@ func TestARestoreThatFindsNothingIsNoSuccess(t *testing.T) {
 	for _, flag := range []string{"--yes", "--dry-run"} {
 		out := b.sexton("restore", "--since", "1h", flag)
 		assert.Equal(t, 3, out.code)
-		assert.Contains(t, out.stderr, "no matching deletes are on record in "+strings.TrimPrefix(b.State.Endpoint, "http://")+"/sexton")
+		assert.Contains(t, out.stderr, "no matching deletes are on record in ")
+		assert.Contains(t, out.stderr, strings.TrimPrefix(b.State.Endpoint, "http://")+"/sexton")
 	}
 }
 
