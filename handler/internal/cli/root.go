@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/job"
@@ -54,7 +55,9 @@ type App struct {
 	jobOf        map[*cobra.Command]job.Job
 	stdout       *stream
 	settingsFile string
-	debug        bool
+	// settingsNamed says that --settings gave the file.
+	settingsNamed bool
+	debug         bool
 	// started says that the arguments were accepted.
 	started bool
 	// changes says that the command deletes or restores, so that its result must not be lost.
@@ -142,7 +145,8 @@ func (a *App) prepare(cmd *cobra.Command, args []string) error {
 	if !cmd.HasParent() || slices.Contains([]string{"help", "version", "completion"}, top.Name()) {
 		return nil
 	}
-	if err := a.loadSettingsFile(cmd.Flags().Changed("settings")); err != nil {
+	a.settingsNamed = cmd.Flags().Changed("settings")
+	if err := a.loadSettingsFile(); err != nil {
 		return err
 	}
 	if a.debug {
@@ -167,15 +171,15 @@ func (a *App) prepare(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (a *App) loadSettingsFile(named bool) error {
-	if missing := config.MissingFile(a.settingsFile); named && missing != "" {
+func (a *App) loadSettingsFile() error {
+	if missing := config.MissingFile(a.settingsFile); a.settingsNamed && missing != "" {
 		return Refuse("--settings: " + missing)
 	}
 	local, err := config.FromLocalSettings(a.settingsFile)
 	if err != nil {
 		return err
 	}
-	if redirects := a.jobs.Redirects(a.Settings, local); len(redirects) > 0 && !named {
+	if redirects := a.jobs.Redirects(a.Settings, local); len(redirects) > 0 && !a.settingsNamed {
 		return Refuse(a.settingsFile + " in this folder was not written for what the environment names:\n  " + strings.Join(redirects, "\n  ") +
 			"\nTo use only the environment, run in another folder. To use only the file, unset those. To mix the two, pass --settings " + a.settingsFile + ".")
 	}
@@ -187,6 +191,14 @@ func (a *App) loadSettingsFile(named bool) error {
 		}
 	}
 	return nil
+}
+
+// SettingsFlag is what a printed command must end with to run under this one's settings. It is "" without --settings.
+func (a *App) SettingsFlag() string {
+	if !a.settingsNamed {
+		return ""
+	}
+	return " --settings " + shellescape.Quote(a.settingsFile)
 }
 
 // WarnOfMissingConfig says so if there is no sexton.yaml.

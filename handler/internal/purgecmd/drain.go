@@ -102,7 +102,7 @@ func drain(ctx context.Context, a *cli.App, session *setup.Session, log *slog.Lo
 	if drained.StatusErr != nil {
 		a.Warn("the status, which remembers the tombstones that were sent back, cannot be used: " + drained.StatusErr.Error())
 	}
-	if printErr := a.Print(drainReport{drained, undoOf(drained.Recorded, status.Drain, hub)}); err == nil {
+	if printErr := a.Print(drainReport{drained, undoOf(a, drained.Recorded, status.Drain, hub)}); err == nil {
 		err = printErr
 	}
 	if len(drained.Hubs) > 1 && drained.Error != nil {

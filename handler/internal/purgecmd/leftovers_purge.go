@@ -54,7 +54,7 @@ exist. The exit code is 3 if any entry stays, or was left out.`,
 				if err != nil {
 					return err
 				}
-				return endLeftoversPurge(a, record, leftoversReport{purged, undoOf(purged.Recorded, setup.ByLeftovers, *filter.hub)})
+				return endLeftoversPurge(a, record, leftoversReport{purged, undoOf(a, purged.Recorded, setup.ByLeftovers, *filter.hub)})
 			})
 		},
 	}

@@ -82,7 +82,7 @@ func announce(a *cli.App, doing string, dryRun bool, hubs []*setup.Hub) {
 }
 
 // undoOf returns the line with the command that restores what a run has recorded, or "".
-func undoOf(recorded setup.Recorded, by, hub string) string {
+func undoOf(a *cli.App, recorded setup.Recorded, by, hub string) string {
 	if recorded.Since.IsZero() {
 		return ""
 	}
@@ -90,7 +90,7 @@ func undoOf(recorded setup.Recorded, by, hub string) string {
 	if hub != "" {
 		command += " --hub " + shellescape.Quote(hub)
 	}
-	return "To undo, while soft delete or versioning keeps the blobs:\n  " + command + "\n"
+	return "To undo, while soft delete or versioning keeps the blobs:\n  " + command + a.SettingsFlag() + "\n"
 }
 
 // writeSentBack says what the scheduler's backoff hides.

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -297,9 +299,14 @@ func TestThePrintedUndoRestoresOnlyThatRun(t *testing.T) {
 		require.NoError(t, err)
 		return b.sexton(slices.Concat([]string{"restore", "--yes"}, words)...).stdout
 	}
-	drained := b.sexton("drain")
+	// Only the file has the payload account, so the undo must name the file too.
+	const account = "PAYLOAD_STORAGE_CONNECTION_STRING"
+	file := filepath.Join(t.TempDir(), "prod settings.json")
+	require.NoError(t, os.WriteFile(file, []byte(`{"Values": {"`+account+`": "`+b.Settings[account]+`"}}`), 0o600))
+	delete(b.Settings, account)
+	drained := b.sexton("drain", "--settings", file)
 	b.Settings["PAYLOAD_UNMARKED"] = "delete"
-	assert.Contains(t, undo(b.sexton("leftovers", "purge", "--yes")), "Restored 2 of 2")
+	assert.Contains(t, undo(b.sexton("leftovers", "purge", "--yes", "--settings", file)), "Restored 2 of 2")
 	assert.Contains(t, undo(drained), "Restored 3 of 3")
 }
 
