@@ -40,7 +40,7 @@ type Records struct {
 	otherHubs map[string]bool
 }
 
-func (s *Session) records(ctx context.Context) (*Records, error) {
+func (s *Session) records(ctx context.Context, prefix string) (*Records, error) {
 	r := &Records{hubs: s.hubs, only: s.config.Only, otherHubs: map[string]bool{}}
 	var pickedErr, knownErr error
 	r.picked, pickedErr = s.RecordsOf(r.only)
@@ -52,7 +52,7 @@ func (s *Session) records(ctx context.Context) (*Records, error) {
 	if err := config.Join(storesErr, pickedErr, knownErr); err != nil {
 		return nil, err
 	}
-	return r, r.keepReadable(ctx, stores)
+	return r, r.keepReadable(ctx, stores, prefix)
 }
 
 // candidateStore is a container that may hold a part of the record.
@@ -60,6 +60,17 @@ type candidateStore struct {
 	*state.Store
 	// inUse is false for a payload account that was written to only by runs without AzureWebJobsStorage.
 	inUse bool
+}
+
+// probe returns storage's time for a store that is in use. Of another it tries the record's listing.
+func (c candidateStore) probe(ctx context.Context, prefix string) (time.Time, error) {
+	if c.inUse {
+		return c.Now(ctx)
+	}
+	for _, err := range c.Names(ctx, prefix) {
+		return time.Time{}, err
+	}
+	return time.Time{}, nil
 }
 
 // candidateStores goes by address, since two settings can name one account. It fails if no hub has a store.
@@ -87,16 +98,16 @@ func (r *Records) candidateStores(s *Session) (map[string]candidateStore, error)
 	return stores, nil
 }
 
-// keepReadable asks each store for its time, so that an account that is down costs
+// keepReadable tries each store first, so that an account that is down costs
 // only its own part of the record. It fails if no store that is in use answers.
-func (r *Records) keepReadable(ctx context.Context, stores map[string]candidateStore) error {
+func (r *Records) keepReadable(ctx context.Context, stores map[string]candidateStore, prefix string) error {
 	addresses := slices.Sorted(maps.Keys(stores))
 	times, errs := make([]time.Time, len(addresses)), make([]error, len(addresses))
 	var asking sync.WaitGroup
 	for i, address := range addresses {
 		asking.Go(func() {
 			errs[i] = fault.Guard(func() (err error) {
-				times[i], err = stores[address].Now(ctx)
+				times[i], err = stores[address].probe(ctx, prefix)
 				return err
 			})
 		})
@@ -171,7 +182,7 @@ type Deleted struct{ *Records }
 
 // Deleted opens the record of the hubs that [Config.Only] picks.
 func (s *Session) Deleted(ctx context.Context) (Deleted, error) {
-	records, err := s.records(ctx)
+	records, err := s.records(ctx, deletions.Prefix)
 	return Deleted{records}, err
 }
 
@@ -242,7 +253,7 @@ type Leftovers struct{ *Records }
 
 // Leftovers opens the record of the hubs that [Config.Only] picks.
 func (s *Session) Leftovers(ctx context.Context) (Leftovers, error) {
-	records, err := s.records(ctx)
+	records, err := s.records(ctx, leftovers.Prefix)
 	return Leftovers{records}, err
 }
 
