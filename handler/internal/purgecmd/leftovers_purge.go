@@ -54,13 +54,13 @@ exist. The exit code is 3 if any entry stays, or was left out.`,
 				if err != nil {
 					return err
 				}
-				return endLeftoversPurge(a, record, leftoversReport{purged, undoOf(purged.Recorded, setup.ByLeftovers, *filter.hub)})
+				return endLeftoversPurge(a, record, leftoversReport{purged, undoOf(a, purged.Recorded, setup.ByLeftovers, *filter.hub)})
 			})
 		},
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would happen, and change nothing")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "delete without asking")
-	filter.addFlags(a, cmd)
+	filter.addFlags(cmd)
 	return cmd
 }
 
