@@ -65,12 +65,22 @@ func (s *Store) Prepare(ctx context.Context) (notice string, err error) {
 		notice = fmt.Sprintf("Made the container %s for Sexton's own documents, since %s is not set.", s, storage.HostAccountSetting)
 	}
 	switch {
+	case err == nil && s.isPublic(ctx):
+		err = config.Refuse(s.place.Setting, "has Sexton's documents in "+s.String()+", which allows anonymous reads, and they name blobs and rows. Set its access level to private")
 	case err == nil:
 		s.prepared.Store(true)
 	case ctx.Err() == nil && !retry.Transient(err) && fault.Of(err).Code != string(bloberror.ContainerBeingDeleted):
 		err = s.unwritable(fault.Of(err))
 	}
 	return notice, err
+}
+
+// isPublic is false where the access level cannot be read, as with a SAS for this container alone.
+func (s *Store) isPublic(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	properties, err := s.container.GetProperties(ctx, nil)
+	return err == nil && properties.BlobPublicAccess != nil
 }
 
 func (s *Store) unwritable(failure *fault.Error) error {

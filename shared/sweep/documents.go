@@ -68,8 +68,10 @@ func (d *Documents) Prepare(ctx context.Context, t Target) (notice string, err e
 		return "", err
 	}
 	account.preparing.Do(func() {
-		if notice, account.prepareErr = account.store.prepare(ctx); account.prepareErr == nil {
-			account.prepareErr = account.store.checkPrivate(ctx)
+		notice, account.prepareErr = account.store.prepare(ctx)
+		// The status shows a Problem, so that says more than the store's own refusal.
+		if err := account.store.checkPrivate(ctx); account.prepareErr == nil || fault.Is(err, PublicCheckpoints) {
+			account.prepareErr = err
 		}
 	})
 	return notice, account.prepareErr

@@ -71,7 +71,7 @@ may be gone or not.`,
 			return endListing(a, record.Records, skipped)
 		},
 	}
-	flags.add(cmd)
+	flags.add(a, cmd)
 	flags.addBy(cmd)
 	return cmd
 }

@@ -20,8 +20,8 @@ type recordFlags struct {
 	name, by     string
 }
 
-func (f *recordFlags) add(cmd *cobra.Command) {
-	f.hub = hubFlag(cmd.Flags())
+func (f *recordFlags) add(a *cli.App, cmd *cobra.Command) {
+	f.hub, f.since.warn, f.until.warn = hubFlag(cmd.Flags()), a.Warn, func(string) {}
 	cmd.Flags().Var(&f.since, "since", "only from this `TIME` on: a time ago such as 3h, a date, or 2026-01-31T12:00:00Z")
 	cmd.Flags().Var(&f.until, "until", "only up to this `TIME`; a date means its start, in UTC")
 	cmd.Flags().StringVar(&f.name, "name", "", "only blobs whose name holds this `TEXT`")
@@ -37,6 +37,9 @@ func (f *recordFlags) open(a *cli.App, cmd *cobra.Command) (*setup.Session, erro
 	switch f.name = strings.TrimSpace(f.name); {
 	case cmd.Flags().Changed("name") && f.name == "":
 		return nil, cli.Refuse("--name is empty")
+	// Where months were meant, --until 6m would dismiss or purge nearly everything.
+	case f.until.ago.Warning() != "":
+		return nil, cli.Refuse("--until " + f.until.ago.Warning())
 	case strings.Contains(f.name, "://"), strings.HasPrefix(f.name, "blob:v"):
 		return nil, cli.Refuse("--name takes a blob's name or a part of it, not an address or token; give what follows the container")
 	}
@@ -67,6 +70,7 @@ type moment struct {
 	given bool
 	at    time.Time
 	ago   config.Period
+	warn  func(string)
 }
 
 func (m *moment) Set(text string) (err error) {
@@ -78,9 +82,8 @@ func (m *moment) Set(text string) (err error) {
 	if m.ago, err = config.ParsePeriod(text); err != nil {
 		return errors.New("must be a time ago such as 3h or 7d, a date such as 2026-01-31, or a time with its zone such as 2026-01-31T12:00:00Z")
 	}
-	// Where months were meant, --until 6m would dismiss or purge nearly everything.
 	if warning := m.ago.Warning(); warning != "" {
-		return errors.New(warning)
+		m.warn(warning)
 	}
 	return nil
 }

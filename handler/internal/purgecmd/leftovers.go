@@ -43,7 +43,7 @@ the list into a delete: ` + "`sexton leftovers purge`" + ` checks each blob firs
 		},
 	}
 	cmd.Flags().BoolVar(&summaryOnly, "summary", false, "print only the counts by hub and cause")
-	filter.addFlags(cmd)
+	filter.addFlags(a, cmd)
 	cmd.AddCommand(leftoversPurgeCommand(a), leftoversDismissCommand(a))
 	return cmd
 }
@@ -94,8 +94,8 @@ type leftoversFilter struct {
 	causes []string
 }
 
-func (f *leftoversFilter) addFlags(cmd *cobra.Command) {
-	f.add(cmd)
+func (f *leftoversFilter) addFlags(a *cli.App, cmd *cobra.Command) {
+	f.add(a, cmd)
 	cmd.Flags().StringSliceVar(&f.causes, "cause", nil, "only entries of this `CAUSE`, such as unmarked")
 }
 

@@ -51,7 +51,7 @@ Say which entries with --cause, --name, --since or --until.`,
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "count the entries, and change nothing")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	filter.addFlags(cmd)
+	filter.addFlags(a, cmd)
 	cmd.MarkFlagsOneRequired("cause", "name", "since", "until")
 	return cmd
 }

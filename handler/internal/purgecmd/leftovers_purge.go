@@ -60,7 +60,7 @@ exist. The exit code is 3 if any entry stays, or was left out.`,
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would happen, and change nothing")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "delete without asking")
-	filter.addFlags(cmd)
+	filter.addFlags(a, cmd)
 	return cmd
 }
 

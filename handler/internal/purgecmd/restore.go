@@ -59,7 +59,7 @@ on deleting. Do not use "sexton disable", which loses tombstones.`,
 			return options.run(cmd.Context(), a, session)
 		},
 	}
-	options.flags.add(cmd)
+	options.flags.add(a, cmd)
 	options.flags.addBy(cmd)
 	cmd.Flags().BoolVar(&options.dryRun, "dry-run", false, "show what can come back; change nothing")
 	cmd.Flags().BoolVarP(&options.yes, "yes", "y", false, "do not ask")

@@ -252,6 +252,9 @@ func (c *command) sweep(ctx context.Context, plan planned, listing *bufio.Writer
 	report := runReport{Outcome: run.Do(ctx), rule: rule, onTerminal: progress.IsTerminal(c.Stdout)}
 	stop()
 	report.Run, report.Undo = setup.RunOf(ctx, report.Outcome), sweep.RestoreCommand(rule.Undo(report.Outcome))
+	if report.Undo != "" {
+		report.Undo += c.SettingsFlag()
+	}
 	if rule.HasPattern() {
 		report.Tables = run.Tables()
 	}

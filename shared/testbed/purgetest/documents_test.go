@@ -6,11 +6,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/purge/restore"
 	"sexton/shared/state"
+	"sexton/shared/storage"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/ledger"
@@ -141,4 +144,18 @@ func TestEveryRuntimeExpiresTheRecord(t *testing.T) {
 			assert.Empty(t, b.sexton("deleted").stdout)
 		})
 	}
+}
+
+func TestNoRecordGoesIntoAPublicContainer(t *testing.T) {
+	b := start(t, rig.Options{Azurite: true, Settings: map[string]string{"AzureWebJobsStorage": ""}})
+	b.seed(rig.Mix{rig.Owned: 1})
+	options := &container.ClientOptions{ClientOptions: storage.WithBlobVersion(azcore.ClientOptions{})}
+	documents, err := container.NewClientFromConnectionString(b.Settings["PAYLOAD_STORAGE_CONNECTION_STRING"], state.Container, options)
+	require.NoError(t, err)
+	_, err = documents.Create(b.ctx, &container.CreateOptions{Access: new(container.PublicAccessTypeContainer)})
+	require.NoError(t, err)
+	refused := b.sexton("drain")
+	assert.Equal(t, 2, refused.code)
+	assert.Contains(t, refused.stderr, "anonymous reads")
+	assert.Zero(t, b.Ledger.Stats().Reports)
 }

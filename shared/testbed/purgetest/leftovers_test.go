@@ -59,6 +59,7 @@ func TestAWrongSettingIsPutRightAfterwards(t *testing.T) {
 	assert.Len(t, b.leftovers(), 5)
 	assert.Len(t, b.leftovers("--cause", " Legacy_Token"), 2)
 	assert.Empty(t, b.leftovers("--name", "task"), "the container is no part of a name")
+	assert.Regexp(t, "(?s)6mo.*5 leftovers", b.sexton("leftovers", "--since", "6m").stderr)
 	ambiguous := b.sexton("leftovers", "dismiss", "--until", "6m", "--yes")
 	assert.Equal(t, 2, ambiguous.code)
 	assert.Contains(t, ambiguous.stderr, "6mo")
