@@ -113,7 +113,9 @@ func hubSteps(s *transcript) {
 		"sexton drain --dry-run", "sexton drain --dry-run --hub billing")
 	s.run("sexton enable", "sexton disable --yes", "sexton drain --hub absent", "sexton drain --hub ''", "sexton status --hub absent",
 		"sexton run --hub absent", "sexton drain --hub billing", "sexton drain --json")
-	s.both("sexton status", "sexton status --hub billing", "sexton leftovers --summary", "sexton leftovers --hub billing",
+	// The summary's order follows the hubs' ids, which follow their ports.
+	s.unordered("sexton leftovers --summary", "sexton leftovers --summary --json")
+	s.both("sexton status", "sexton status --hub billing", "sexton leftovers --hub billing",
 		"sexton deleted --hub billing", "sexton restore --hub billing --since 1h --dry-run", "sexton restore --since 1h --dry-run",
 		"sexton leftovers purge --hub billing --dry-run", "sexton leftovers dismiss --hub billing --cause unmarked --dry-run",
 		"sexton disable --hub billing --yes", "sexton drain", "sexton enable --hub billing")
