@@ -21,7 +21,8 @@ import (
 	"sexton/handler/internal/serve"
 	"sexton/shared/azure/bus"
 	"sexton/shared/core/config"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/durable/hub"
+	"sexton/shared/jobs/purge/dispositions"
 	"sexton/shared/testbed/checkout"
 	"sexton/shared/testbed/host"
 )
@@ -61,11 +62,11 @@ func TestHostFilesAgreeWithTheCode(t *testing.T) {
 	assert.Equal(t, "sexton", app.CustomHandler.Description.DefaultExecutablePath)
 	assert.True(t, app.CustomHandler.EnableForwardingHTTPRequest)
 	assert.Equal(t, "function", app.Triggers[status.Name].AuthLevel)
-	assert.Equal(t, purge.BatchSize, app.Extensions.ServiceBus.MaxMessageBatchSize)
+	assert.Equal(t, dispositions.BatchSize, app.Extensions.ServiceBus.MaxMessageBatchSize)
 	trigger := func(binding, queueSetting string) host.Trigger {
 		return host.Trigger{
 			Name: binding, Type: "serviceBusTrigger", QueueName: "%" + queueSetting + "%", Connection: bus.ConnectionSetting,
-			Cardinality: "many", DataType: "binary", MaxMessageBatchSize: purge.BatchSize,
+			Cardinality: "many", DataType: "binary", MaxMessageBatchSize: dispositions.BatchSize,
 		}
 	}
 	assert.Equal(t, trigger(deleter.Binding, bus.DeletesQueueSetting), app.Triggers[deleter.Name])
@@ -75,7 +76,7 @@ func TestHostFilesAgreeWithTheCode(t *testing.T) {
 	require.NoError(t, err)
 	timeout := clock.Sub(clock.Truncate(24 * time.Hour))
 	// A fetcher's last send may also settle a row in place.
-	assert.Less(t, purge.MaxRunBudget+deleter.Deadline+aggregator.Deadline, timeout)
+	assert.Less(t, hub.MaxRunBudget+deleter.Deadline+aggregator.Deadline, timeout)
 	const lock = time.Minute
 	assert.LessOrEqual(t, max(deleter.Deadline, aggregator.Deadline), lock/2)
 }

@@ -14,7 +14,9 @@ import (
 	"sexton/functions/deleter"
 	"sexton/shared/azure/bus"
 	"sexton/shared/core/config"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
 func isoDuration(t *testing.T, text string) time.Duration {
@@ -41,7 +43,7 @@ func TestTheQueuesSuitThePurge(t *testing.T) {
 	require.Len(t, topics, 1)
 
 	r := config.FromMap(appSettings(t, everyJob)).Reader()
-	names, timing := bus.ReadSettings(r), purge.ReadSettings(r)
+	names, timing := bus.ReadSettings(r), hub.ReadTuning(r)
 	for name, deadline := range map[string]time.Duration{names.DeletesQueue: deleter.Deadline, names.ResultsQueue: aggregator.Deadline} {
 		require.Contains(t, queues, name)
 		q := queues[name]
@@ -75,8 +77,8 @@ func scalingOf(t *testing.T, parameters object) scaling {
 }
 
 func TestAFullWindowHasAnInstanceForEachBatch(t *testing.T) {
-	assert.Equal(t, purge.MaxWindow/purge.BatchSize, scalingOf(t, everyJob).MaximumInstanceCount)
-	assert.Equal(t, 3*purge.MaxWindow/purge.BatchSize, scalingOf(t, threeHubs).MaximumInstanceCount)
+	assert.Equal(t, scheduler.MaxWindow/dispositions.BatchSize, scalingOf(t, everyJob).MaximumInstanceCount)
+	assert.Equal(t, 3*scheduler.MaxWindow/dispositions.BatchSize, scalingOf(t, threeHubs).MaximumInstanceCount)
 	assert.Equal(t, 4, scalingOf(t, sweepAndErase).MaximumInstanceCount)
 	assert.Equal(t, 5, scalingOf(t, with(threeHubs, object{"maximumInstanceCount": 5})).MaximumInstanceCount)
 }

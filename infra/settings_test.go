@@ -15,12 +15,12 @@ import (
 	"sexton/shared/azure/storage"
 	"sexton/shared/azure/table"
 	"sexton/shared/core/config"
+	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
 	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/erase/blobs"
 	"sexton/shared/jobs/erase/setup"
 	"sexton/shared/jobs/purge"
-	purgesetup "sexton/shared/jobs/purge/setup"
 	sweepsetup "sexton/shared/jobs/sweep/setup"
 	"sexton/shared/testbed/host"
 	"sexton/shared/testbed/rig"
@@ -175,7 +175,7 @@ func TestTheOperatorReachesTheSameHubWithoutTheAppsIdentity(t *testing.T) {
 func TestTheDefaultsAreTheCodes(t *testing.T) {
 	r := config.FromMap(appSettings(t, purgeWith(nil))).Reader()
 	unset := config.FromMap(nil).Reader()
-	queues, timing := bus.ReadSettings(r), purge.ReadSettings(r)
+	queues, timing := bus.ReadSettings(r), hub.ReadTuning(r)
 	assert.Equal(t, []string{rig.DeletesQueue, rig.ResultsQueue}, []string{queues.DeletesQueue, queues.ResultsQueue})
 	assert.Equal(t, payload.ReadSettings(unset).Container, payload.ReadSettings(r).Container)
 
@@ -184,9 +184,9 @@ func TestTheDefaultsAreTheCodes(t *testing.T) {
 	assert.Less(t, 2*timing.MaxRate, 1000)
 
 	maxRate := func(options object) int {
-		return purge.ReadSettings(config.FromMap(appSettings(t, purgeWith(options))).Reader()).MaxRate
+		return hub.ReadTuning(config.FromMap(appSettings(t, purgeWith(options))).Reader()).MaxRate
 	}
-	assert.Equal(t, purge.ReadSettings(unset).MaxRate, maxRate(object{"serviceBusTier": "Premium"}))
+	assert.Equal(t, hub.ReadTuning(unset).MaxRate, maxRate(object{"serviceBusTier": "Premium"}))
 	assert.Zero(t, maxRate(object{"maxRate": 0}))
 }
 

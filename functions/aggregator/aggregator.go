@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"sexton/functions/internal/lanes"
-	"sexton/shared/azure/bus"
 	"sexton/shared/azure/host"
+	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/purge"
-	"sexton/shared/jobs/purge/status"
+	"sexton/shared/jobs/purge/queue"
 )
 
 const (
@@ -22,32 +22,20 @@ const (
 	Deadline = purge.ReportDeadline
 )
 
-// Function is the aggregator.
-type Function struct {
-	Hub      bus.Hub
-	Reporter purge.Reporter
-	Status   *status.Recorder
-	// RetryFor is how long [ForHubs] keeps trying a failing scheduler.
-	RetryFor time.Duration
-}
-
-// Run reports the results of a batch of messages.
-func (f Function) Run(ctx context.Context, request *host.Request) (host.Summary, error) {
-	bodies, err := request.Messages(Binding)
-	if err != nil {
-		return nil, err
+// Function returns the aggregator.
+func Function(job *purge.Job) host.Function {
+	function := lanes.Queue[scheduler.Result]{Name: Name, Binding: Binding, AtOnce: scheduler.MaxWindow, Read: queue.ResultsByHub, Work: report}
+	if !job.HasSeveralHubs() {
+		return function.ForOneHub(job.Hubs[0])
 	}
-	results, dropped := f.Hub.Results(bodies)
-	summary, err := f.report(ctx, request.Log, results)
-	summary = append(summary, slog.Int("messages", len(bodies)))
-	return append(summary, bus.LogDropped(request.Log, dropped)...), err
+	// To fail the batch for one scheduler would use up every hub's deliveries.
+	function.Work, function.NeverFails = reportUntilTaken, true
+	return function.ForHubs(job.Hubs)
 }
 
-func (f Function) report(ctx context.Context, log *slog.Logger, results []purge.Result) (host.Summary, error) {
-	run, err := purge.Aggregate(ctx, log, f.Reporter, results)
-	f.Status.Reported(Name, run)
-	f.Status.Failed(Name, err)
-
+func report(ctx context.Context, log *slog.Logger, h *purge.Hub, results []scheduler.Result) (host.Summary, error) {
+	run, err := h.Report(ctx, log, Name, results)
+	h.Status.Failed(Name, err)
 	summary := host.Summary{
 		slog.Int("reported", run.Reported),
 		slog.Int("duplicates", run.Duplicates),
@@ -55,36 +43,21 @@ func (f Function) report(ctx context.Context, log *slog.Logger, results []purge.
 		slog.Int("calls", run.Calls),
 	}
 	// A redelivered batch would be declined too. The tombstones stay in the ledger.
-	if purge.Declined(err) {
-		return append(summary, slog.String("advice", purge.Advice(err))), nil
+	if scheduler.Declined(err) {
+		return append(summary, slog.String("advice", scheduler.Advice(err))), nil
 	}
 	return summary, err
 }
 
-// ForHubs returns the aggregator of several hubs, which are given by name.
-func ForHubs(hubs map[string]Function) host.Function {
-	byHub := lanes.New[purge.Result](purge.MaxWindow)
-	for name, f := range hubs {
-		byHub.Add(f.Hub, name, func(ctx context.Context, log *slog.Logger, results []purge.Result) (host.Summary, error) {
-			began := time.Now()
-			summary, err := f.report(ctx, log, results)
-			// No redelivery brings these results again. A failed try has lasted its whole deadline.
-			for retries := f.RetryFor / Deadline; err != nil && retries > 0; retries-- {
-				host.LogSummary(ctx, log, began, summary, err)
-				began = time.Now()
-				summary, err = f.report(ctx, log, results)
-			}
-			return append(summary, slog.Int("messages", len(results))), err
-		})
-	}
-	return host.Function{Name: Name, Run: func(ctx context.Context, request *host.Request) (host.Summary, error) {
-		bodies, err := request.Messages(Binding)
-		if err != nil {
-			return nil, err
+// reportUntilTaken is for results that no redelivery brings again. It tries until the fetcher would publish their tombstones anew.
+func reportUntilTaken(ctx context.Context, log *slog.Logger, h *purge.Hub, results []scheduler.Result) (host.Summary, error) {
+	// A failed try has lasted its whole deadline.
+	for retries := h.Config.Tuning.Value.RedeliverAfter / Deadline; ; retries-- {
+		began := time.Now()
+		summary, err := report(ctx, log, h, results)
+		if err == nil || retries == 0 {
+			return summary, err
 		}
-		results, dropped := bus.ResultsByHub(bodies, byHub.Serves)
-		// To fail the batch for one scheduler would use up every hub's deliveries.
-		byHub.Run(ctx, request.Log, results)
-		return append(bus.LogDropped(request.Log, dropped), slog.Int("hubs", len(results))), nil
-	}}
+		host.LogSummary(ctx, log, began, summary, err)
+	}
 }

@@ -16,7 +16,7 @@ import (
 
 	"sexton/shared/azure/host"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/durable/hub"
 	"sexton/shared/jobs/purge/status"
 )
 
@@ -26,7 +26,7 @@ type scheduler struct {
 	reported atomic.Int32
 }
 
-func (s *scheduler) Report(_ context.Context, _ purge.Contract, results []purge.Result) error {
+func (s *scheduler) Report(_ context.Context, _ scheduler.Contract, results []scheduler.Result) error {
 	if time.Now().Before(s.upAt) {
 		return &fault.Error{Cause: fault.Network}
 	}
@@ -37,7 +37,7 @@ func (s *scheduler) Report(_ context.Context, _ purge.Contract, results []purge.
 func TestOneOfSeveralHubsKeepsItsResultsThroughAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		quiet, down := slog.New(slog.DiscardHandler), &scheduler{upAt: time.Now().Add(100 * time.Second)}
-		function := ForHubs(map[string]Function{"a": {Hub: "a", Reporter: down, Status: status.NewRecorder(nil, purge.Hub{}, status.Settings{}, quiet), RetryFor: 5 * time.Minute}})
+		function := ForHubs(map[string]Function{"a": {Hub: "a", Reporter: down, Status: status.NewRecorder(nil, hub.Ref{}, status.Settings{}, quiet), RetryFor: 5 * time.Minute}})
 		message := base64.StdEncoding.EncodeToString([]byte(`{"version":1,"hub":"a","results":[{"row":{"contract":"draft"},"disposition":"deleted"}]}`))
 		reply := httptest.NewRecorder()
 		host.NewHandler(quiet, []host.Function{function}).

@@ -3,15 +3,15 @@ package deleter
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"time"
 
 	"sexton/functions/internal/lanes"
 	"sexton/shared/azure/bus"
 	"sexton/shared/azure/host"
+	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/purge"
-	"sexton/shared/jobs/purge/status"
+	"sexton/shared/jobs/purge/dispositions"
+	"sexton/shared/jobs/purge/queue"
 )
 
 const (
@@ -20,57 +20,24 @@ const (
 	// Binding is its trigger's name in function.json.
 	Binding = "messages"
 	// Deadline is the longest that an invocation takes.
-	Deadline = purge.CheckDeadline + purge.DeleteDeadline + purge.JournalDeadline + bus.SendDeadline
+	Deadline = purge.DeleteDeadline + bus.SendDeadline
 )
 
-// Function is the deleter.
-type Function struct {
-	Hub          bus.Hub
-	Deleter      purge.Deleter
-	Sender       *bus.Sender
-	ErrorBackoff time.Duration
-	Status       *status.Recorder
-}
-
-// Run fails only if the results could not be sent. The batch then comes again,
-// and finds its blobs absent.
-func (f Function) Run(ctx context.Context, request *host.Request) (host.Summary, error) {
-	bodies, err := request.Messages(Binding)
-	if err != nil {
-		return nil, err
+// Function returns the deleter. It fails only if results could not be sent, and the
+// broker is every hub's. The batch then comes again, and finds its blobs absent.
+func Function(job *purge.Job, queues *queue.Sender) host.Function {
+	function := lanes.Queue[scheduler.Tombstone]{
+		Name: Name, Binding: Binding, AtOnce: dispositions.BatchSize, Read: queue.TombstonesByHub,
+		Work: func(ctx context.Context, log *slog.Logger, h *purge.Hub, tombstones []scheduler.Tombstone) (host.Summary, error) {
+			batch := h.Delete(ctx, log, Name, tombstones)
+			now, later := batch.Results()
+			err := queues.SendResults(ctx, h.QueueID(), h.Config.Tuning.Value, now, later)
+			h.Status.Failed(Name, err)
+			return append(batch.Tally().Attrs(), slog.Int("held_back", len(later))), err
+		},
 	}
-	tombstones, dropped := f.Hub.Tombstones(bodies)
-	summary, err := f.delete(ctx, request.Log, tombstones)
-	summary = append(summary, slog.Int("messages", len(bodies)))
-	return append(summary, bus.LogDropped(request.Log, dropped)...), err
-}
-
-func (f Function) delete(ctx context.Context, log *slog.Logger, tombstones []purge.Tombstone) (host.Summary, error) {
-	batch := f.Deleter.Run(ctx, log, tombstones)
-	f.Status.Count(Name, batch, f.ErrorBackoff)
-	now, later := batch.Results()
-	err := f.Sender.SendResults(ctx, now, later)
-	f.Status.Failed(Name, err)
-	return append(batch.Tally().Attrs(), slog.Int("held_back", len(later))), err
-}
-
-// ForHubs returns the deleter of several hubs, which are given by name.
-func ForHubs(hubs map[string]Function) host.Function {
-	byHub := lanes.New[purge.Tombstone](purge.BatchSize)
-	for name, f := range hubs {
-		byHub.Add(f.Hub, name, func(ctx context.Context, log *slog.Logger, tombstones []purge.Tombstone) (host.Summary, error) {
-			summary, err := f.delete(ctx, log, tombstones)
-			return append(summary, slog.Int("messages", len(tombstones))), err
-		})
+	if job.HasSeveralHubs() {
+		return function.ForHubs(job.Hubs)
 	}
-	return host.Function{Name: Name, Run: func(ctx context.Context, request *host.Request) (host.Summary, error) {
-		bodies, err := request.Messages(Binding)
-		if err != nil {
-			return nil, err
-		}
-		tombstones, dropped := bus.TombstonesByHub(bodies, byHub.Serves)
-		summary := append(bus.LogDropped(request.Log, dropped), slog.Int("hubs", len(tombstones)))
-		// Only a send fails a part, and the broker is every hub's.
-		return summary, errors.Join(byHub.Run(ctx, request.Log, tombstones)...)
-	}}
+	return function.ForOneHub(job.Hubs[0])
 }

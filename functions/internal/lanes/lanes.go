@@ -4,6 +4,7 @@ package lanes
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -11,10 +12,11 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"sexton/shared/azure/bus"
 	"sexton/shared/azure/host"
 	"sexton/shared/core/fault"
+	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/queue"
 )
 
 const (
@@ -22,8 +24,65 @@ const (
 	// sends an instance no further batch until the last one has returned.
 	maxWait = time.Second
 	// maxItems bounds a hub's items in memory. Only repeats take it past one window.
-	maxItems = 4 * purge.MaxWindow
+	maxItems = 4 * scheduler.MaxWindow
 )
+
+// Queue is a queue function of the purge.
+type Queue[Item any] struct {
+	Name, Binding string
+	// AtOnce is how many items of one hub may be under way.
+	AtOnce int
+	// NeverFails keeps one of several hubs from failing the invocation.
+	NeverFails bool
+	Read       func(bodies [][]byte, served func(queue.Hub) bool) (map[queue.Hub][]Item, []queue.Dropped)
+	Work       func(context.Context, *slog.Logger, *purge.Hub, []Item) (host.Summary, error)
+}
+
+// ForOneHub returns the function of an app with one hub, which needs no lanes.
+func (q Queue[Item]) ForOneHub(h *purge.Hub) host.Function {
+	id := h.QueueID()
+	return NamingHub(h.Config.Name, host.Function{Name: q.Name, Run: func(ctx context.Context, request *host.Request) (host.Summary, error) {
+		bodies, err := request.Messages(q.Binding)
+		if err != nil {
+			return nil, err
+		}
+		byHub, dropped := q.Read(bodies, func(other queue.Hub) bool { return other == id })
+		summary, err := q.Work(ctx, request.Log, h, byHub[id])
+		return slices.Concat(summary, []slog.Attr{slog.Int("messages", len(bodies))}, queue.LogDropped(request.Log, dropped)), err
+	}})
+}
+
+// ForHubs returns the function of an app with several hubs.
+func (q Queue[Item]) ForHubs(hubs []*purge.Hub) host.Function {
+	lanes := New[Item](q.AtOnce)
+	for _, h := range hubs {
+		lanes.Add(h.QueueID(), h.Config.Name, func(ctx context.Context, log *slog.Logger, items []Item) (host.Summary, error) {
+			summary, err := q.Work(ctx, log, h, items)
+			return append(summary, slog.Int("messages", len(items))), err
+		})
+	}
+	return host.Function{Name: q.Name, Run: func(ctx context.Context, request *host.Request) (host.Summary, error) {
+		bodies, err := request.Messages(q.Binding)
+		if err != nil {
+			return nil, err
+		}
+		byHub, dropped := q.Read(bodies, lanes.Serves)
+		if errs := lanes.Run(ctx, request.Log, byHub); !q.NeverFails {
+			err = errors.Join(errs...)
+		}
+		return append(queue.LogDropped(request.Log, dropped), slog.Int("hubs", len(byHub))), err
+	}}
+}
+
+// NamingHub names an app's only hub in every line of a function.
+func NamingHub(name string, function host.Function) host.Function {
+	attr := slog.String("hub", name)
+	return host.Function{Name: function.Name, Run: func(ctx context.Context, request *host.Request) (host.Summary, error) {
+		request.Log = request.Log.With(attr)
+		summary, err := function.Run(ctx, request)
+		return append(summary, attr), err
+	}}
+}
 
 // Work handles one hub's part of a batch.
 type Work[Item any] func(context.Context, *slog.Logger, []Item) (host.Summary, error)
@@ -31,7 +90,7 @@ type Work[Item any] func(context.Context, *slog.Logger, []Item) (host.Summary, e
 // Lanes has a lane for each hub.
 type Lanes[Item any] struct {
 	atOnce int64
-	lanes  map[bus.Hub]*lane[Item]
+	lanes  map[queue.Hub]*lane[Item]
 }
 
 type lane[Item any] struct {
@@ -47,21 +106,21 @@ type lane[Item any] struct {
 
 // New returns lanes that each work on up to atOnce items.
 func New[Item any](atOnce int) *Lanes[Item] {
-	return &Lanes[Item]{atOnce: int64(atOnce), lanes: map[bus.Hub]*lane[Item]{}}
+	return &Lanes[Item]{atOnce: int64(atOnce), lanes: map[queue.Hub]*lane[Item]{}}
 }
 
 // Add adds a hub's lane. Call it before the first batch.
-func (l *Lanes[Item]) Add(hub bus.Hub, name string, work Work[Item]) {
+func (l *Lanes[Item]) Add(hub queue.Hub, name string, work Work[Item]) {
 	l.lanes[hub] = &lane[Item]{name: name, work: work, working: semaphore.NewWeighted(l.atOnce), held: semaphore.NewWeighted(maxItems)}
 }
 
 // Serves reports whether the hub has a lane.
-func (l *Lanes[Item]) Serves(hub bus.Hub) bool { return l.lanes[hub] != nil }
+func (l *Lanes[Item]) Serves(hub queue.Hub) bool { return l.lanes[hub] != nil }
 
 // Run starts every hub's part, which logs its own summary line, and returns the
 // errors of those that end in time. The others go on after the invocation. If the
 // process ends first, their tombstones are published again like any lost message's.
-func (l *Lanes[Item]) Run(ctx context.Context, log *slog.Logger, byHub map[bus.Hub][]Item) []error {
+func (l *Lanes[Item]) Run(ctx context.Context, log *slog.Logger, byHub map[queue.Hub][]Item) []error {
 	ended := make(chan error, len(byHub))
 	for hub, items := range byHub {
 		lane := l.lanes[hub]

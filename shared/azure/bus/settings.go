@@ -2,7 +2,6 @@ package bus
 
 import (
 	"net/url"
-	"regexp"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -14,22 +13,17 @@ import (
 
 // The settings, which the Functions host reads as well.
 const (
-	ConnectionSetting   = "SERVICEBUS"
-	NamespaceSetting    = ConnectionSetting + "__fullyQualifiedNamespace"
-	DeletesQueueSetting = "PURGE_DELETES_QUEUE"
-	ResultsQueueSetting = "PURGE_RESULTS_QUEUE"
+	ConnectionSetting = "SERVICEBUS"
+	NamespaceSetting  = ConnectionSetting + "__fullyQualifiedNamespace"
 )
 
 // SettingNames lists the settings that [ReadSettings] reads.
-var SettingNames = []string{ConnectionSetting, NamespaceSetting, clientIDSetting, DeletesQueueSetting, ResultsQueueSetting}
+var SettingNames = []string{ConnectionSetting, NamespaceSetting, clientIDSetting}
 
 const clientIDSetting = ConnectionSetting + "__clientId"
 
-var queueName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._/-]{0,258}[A-Za-z0-9])?$`)
-
-// Settings is the way to the two queues.
+// Settings is the way to a namespace.
 type Settings struct {
-	DeletesQueue, ResultsQueue string
 	// Either connectionString, or namespace and credential.
 	connectionString string
 	namespace        string
@@ -41,13 +35,10 @@ func HasConnection(r *config.Reader) bool {
 	return r.Has(ConnectionSetting, NamespaceSetting)
 }
 
-// ReadSettings reads the namespace and the queues. As in the host, a connection
+// ReadSettings reads the namespace. As in the host, a connection
 // string wins over an identity.
 func ReadSettings(r *config.Reader) Settings {
-	settings := Settings{DeletesQueue: readQueue(r, DeletesQueueSetting), ResultsQueue: readQueue(r, ResultsQueueSetting)}
-	if settings.DeletesQueue != "" && strings.EqualFold(settings.DeletesQueue, settings.ResultsQueue) {
-		r.Reject(ResultsQueueSetting, "must name another queue than "+DeletesQueueSetting)
-	}
+	var settings Settings
 	switch {
 	case r.Has(ConnectionSetting):
 		settings.connectionString = readConnectionString(r)
@@ -58,14 +49,6 @@ func ReadSettings(r *config.Reader) Settings {
 		r.Reject(ConnectionSetting, "is not set; set it to the namespace's connection string, or set "+NamespaceSetting+" for Entra identity")
 	}
 	return settings
-}
-
-func readQueue(r *config.Reader, setting string) string {
-	name := r.String(setting, "")
-	if !queueName.MatchString(name) {
-		r.Reject(setting, "must be set to a queue's name: letters, digits, dots, hyphens and underscores")
-	}
-	return name
 }
 
 // readConnectionString rebuilds the string, since the SDK refuses stray spaces.

@@ -16,11 +16,18 @@ import (
 // Map works on up to limit items at once, and returns each one's result and error
 // in the items' order. One item's failure stops no other.
 func Map[Item, Result any](items []Item, limit int, work func(Item) (Result, error)) ([]Result, []error) {
+	return MapOn(nil, items, limit, work)
+}
+
+// MapOn is [Map] on workers that live on, for work that is done many times a second. With nil workers it is Map.
+func MapOn[Item, Result any](workers *Workers, items []Item, limit int, work func(Item) (Result, error)) ([]Result, []error) {
 	results, errs := make([]Result, len(items)), make([]error, len(items))
 	var next atomic.Int64
-	var workers sync.WaitGroup
+	var working sync.WaitGroup
 	for range min(limit, len(items)) {
-		workers.Go(func() {
+		working.Add(1)
+		workers.start(func() {
+			defer working.Done()
 			for i := next.Add(1) - 1; i < int64(len(items)); i = next.Add(1) - 1 {
 				errs[i] = fault.Guard(func() (err error) {
 					results[i], err = work(items[i])
@@ -29,7 +36,7 @@ func Map[Item, Result any](items []Item, limit int, work func(Item) (Result, err
 			}
 		})
 	}
-	workers.Wait()
+	working.Wait()
 	return results, errs
 }
 

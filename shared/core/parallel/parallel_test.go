@@ -62,3 +62,18 @@ func TestStreamGivesAListingsErrorLast(t *testing.T) {
 	assert.Equal(t, []int{10, 20, 30, 0}, got)
 	assert.Equal(t, errBad, last)
 }
+
+func TestWorkersBoundAllCallersAndEndWhenClosed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		workers, started := NewWorkers(2), time.Now()
+		defer workers.Close()
+		Map(make([]int, 2), 2, func(int) ([]int, error) {
+			results, _ := MapOn(workers, make([]int, 4), 4, func(int) (int, error) {
+				time.Sleep(time.Second)
+				return 0, nil
+			})
+			return results, nil
+		})
+		assert.Equal(t, 4*time.Second, time.Since(started))
+	})
+}

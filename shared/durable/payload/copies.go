@@ -2,6 +2,7 @@ package payload
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"time"
@@ -14,7 +15,7 @@ import (
 	"sexton/shared/azure/blob"
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/core/pace"
 )
 
 const (
@@ -43,25 +44,19 @@ type Copy struct {
 	OtherOwner bool
 }
 
-// resolve treats an address like a token: it can only choose within the scope.
-func (s *Store) resolve(address Address) (location, *container.Client, error) {
-	at, cause := s.scope.locate(address.Token())
-	if cause != "" || at.container != address.Container || at.name != address.Name {
-		return location{}, nil, &fault.Error{Cause: purge.OutOfScope}
-	}
-	return at, s.accounts[at.account].NewContainerClient(at.container), nil
-}
+// ErrOutOfScope is the error for an address that the settings do not cover.
+var ErrOutOfScope = errors.New("out of scope")
 
 // Copies lists what storage holds under a name, without snapshots. Outside the
-// scope it sends no request, and the cause is [purge.OutOfScope].
+// scope it sends no request, and returns [ErrOutOfScope].
 func (s *Store) Copies(ctx context.Context, address Address) ([]Copy, error) {
-	at, holder, err := s.resolve(address)
-	if err != nil {
-		return nil, err
+	at, inScope := s.resolve(address)
+	if !inScope {
+		return nil, ErrOutOfScope
 	}
 	var copies []Copy
 	query := blob.Query{Prefix: at.name, PageSize: copiesPageSize, Include: container.ListBlobsInclude{Deleted: true, Versions: true, Metadata: true}}
-	for page, err := range blob.Pages(ctx, holder, query) {
+	for page, err := range blob.Pages(ctx, s.containerOf(at), query) {
 		if err != nil {
 			return nil, err
 		}
@@ -95,11 +90,11 @@ func copyOf(item *container.BlobItem, ours bool) Copy {
 // Restore makes a copy the blob again, and reads it to be sure. It overwrites
 // nothing: if a blob of that name has appeared, the cause is [fault.Changed].
 func (s *Store) Restore(ctx context.Context, address Address, from Copy) error {
-	at, holder, err := s.resolve(address)
-	if err != nil {
-		return err
+	at, inScope := s.resolve(address)
+	if !inScope {
+		return ErrOutOfScope
 	}
-	client := holder.NewBlobClient(at.name)
+	client := s.containerOf(at).NewBlobClient(at.name)
 	if from.SoftDeleted {
 		if _, err := client.Undelete(ctx, nil); err != nil {
 			return storage.Translate(err)
@@ -153,10 +148,8 @@ func awaitRestored(ctx context.Context, client *sdkblob.Client, from Copy) error
 		default:
 			return nil
 		}
-		select {
-		case <-time.After(copyPollTime):
-		case <-ctx.Done():
-			return storage.Translate(ctx.Err())
+		if err := pace.Sleep(ctx, copyPollTime); err != nil {
+			return storage.Translate(err)
 		}
 	}
 }

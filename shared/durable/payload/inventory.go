@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	sdkblob "github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
@@ -15,7 +14,6 @@ import (
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/retry"
 	"sexton/shared/jobs/collect"
-	"sexton/shared/jobs/purge"
 )
 
 const inventoryReadDeadline = 30 * time.Second
@@ -80,9 +78,6 @@ func (i Inventory) describe(item *container.BlobItem) collect.Blob {
 	}
 }
 
-// isCondition is false for an ETag under which a delete would be unconditional.
-func isCondition(etag string) bool { return strings.Trim(etag, `"*`) != "" }
-
 // Has implements [collect.Container].
 func (i Inventory) Has(ctx context.Context, to collect.Reference) (bool, error) {
 	// The name is a token's, and must not lead out of the container.
@@ -106,21 +101,4 @@ func (i Inventory) Has(ctx context.Context, to collect.Reference) (bool, error) 
 		}
 		return false, nil
 	})
-}
-
-// Delete deletes a blob of the listing with one request, and only as it was listed.
-func (i Inventory) Delete(ctx context.Context, listed collect.Blob) purge.Outcome {
-	if !listed.Owned || !listed.Plain || !isCondition(listed.ETag) {
-		return answered(purge.Unmarked)
-	}
-	_, err := i.store.containers[0].NewBlobClient(listed.Name).Delete(ctx, &sdkblob.DeleteOptions{
-		DeleteSnapshots:  new(sdkblob.DeleteSnapshotsOptionTypeInclude),
-		AccessConditions: &sdkblob.AccessConditions{ModifiedAccessConditions: &sdkblob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(listed.ETag))}},
-	})
-	outcome := answered(purge.BlobDeleted)
-	if err != nil {
-		outcome = i.store.failed(location{container: i.store.scope.container, name: listed.Name}, err)
-	}
-	outcome.DeleteSent = true
-	return outcome
 }

@@ -1,71 +1,125 @@
 package payload
 
 import (
-	"context"
 	"net/http"
-	"regexp"
 	"strings"
-
-	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
-	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/core/retry"
 )
 
-func answered(cause fault.Cause) purge.Outcome {
-	return purge.Outcome{Reason: fault.Error{Cause: cause}, Reach: purge.Answered}
+// Cause is the word for what became of a blob: one of these, or the [fault.Cause] of a call that failed.
+type Cause string
+
+// The causes beside those of package fault.
+const (
+	Deleted Cause = "deleted"
+	Absent  Cause = "absent"
+
+	Unmarked Cause = "unmarked"
+	// UnmarkedKept is a blob without a marker whose tombstone is kept too.
+	UnmarkedKept Cause = "unmarked_kept"
+	OtherOwner   Cause = "other_owner"
+
+	Leased     Cause = "leased"
+	Immutable  Cause = "immutable"
+	Unrecorded Cause = "unrecorded"
+
+	UnknownPrefix  Cause = "unknown_prefix"
+	OutOfScope     Cause = "out_of_scope"
+	LegacyToken    Cause = "legacy_token"
+	MalformedToken Cause = "malformed_token"
+	OversizedToken Cause = "oversized_token"
+	UnsafeName     Cause = "unsafe_name"
+	RefusedName    Cause = "refused_name"
+)
+
+const noContainerCode = "ContainerNotFound"
+
+// Reach says what an outcome shows of the payload account's health.
+type Reach int
+
+const (
+	// Inconclusive shows nothing: the token alone decided, or the failure was
+	// that of an added account or container, which must not hold up the rest.
+	Inconclusive Reach = iota
+	// Answered means that storage said something about this blob.
+	Answered
+	// AccountFailed means a failure that any other blob would have met too.
+	AccountFailed
+)
+
+// Outcome is what became of one blob.
+type Outcome struct {
+	Cause Cause
+	// Err is the call that failed, if one did.
+	Err   *fault.Error
+	Reach Reach
+	// Bytes is the size of a blob that was deleted.
+	Bytes int64
+	// ProvedOwned says that the blob was proved to be ours, so that any failure is that of its delete.
+	ProvedOwned bool
 }
 
-// notAboutTheName matches the codes of a 400 that cannot be about a blob's name.
-var notAboutTheName = regexp.MustCompile(`^$|Header|Auth|Account|QueryParameter|Verb|Tls|Https|Version|Feature|Endpoint`)
-
-// controlRounds is how often storage must refuse a name and then answer a control.
-// Fewer could be the luck of an outage that comes and goes.
-const controlRounds = 3
-
-// read reads a blob's properties. Refused says that storage rejects this very name:
-// after each refusal it answered a control request for a well-formed one.
-func read(ctx context.Context, holder *container.Client, client *blob.Client) (properties blob.GetPropertiesResponse, refused bool, err error) {
-	for range controlRounds {
-		if properties, err = client.GetProperties(ctx, nil); err == nil {
-			return properties, false, nil
-		}
-		if failure := storage.Translate(err); failure.Status != http.StatusBadRequest || notAboutTheName.MatchString(failure.Code) {
-			return properties, false, err
-		}
-		_, controlErr := holder.NewBlobClient(newName()).GetProperties(ctx, nil)
-		if controlErr == nil || !isBlobNotFound(storage.Translate(controlErr)) {
-			return properties, false, err
-		}
-	}
-	return properties, true, err
+// Failed returns the outcome of a blob whose work ended in err.
+func Failed(err error) Outcome {
+	failure := fault.Of(err)
+	return Outcome{Cause: Cause(failure.Cause), Err: failure}
 }
 
-func isBlobNotFound(failure *fault.Error) bool {
-	return failure.Status == http.StatusNotFound && failure.Code == "BlobNotFound"
+// RecordFailed returns the outcome of a blob whose record could not be written.
+func RecordFailed(err error) Outcome {
+	return Outcome{Cause: Unrecorded, Err: fault.Of(err), Reach: AccountFailed}
 }
+
+// FailedWith reports whether the outcome's cause is that of such a failure.
+func (o Outcome) FailedWith(cause fault.Cause) bool { return o.Cause == Cause(cause) }
+
+// Failure says why a blob stays, as an error with the outcome's cause.
+func (o Outcome) Failure() *fault.Error {
+	failure := valueOf(o.Err)
+	failure.Cause = fault.Cause(o.Cause)
+	return &failure
+}
+
+// Transient reports whether the same requests may succeed a moment later.
+func (o Outcome) Transient() bool {
+	return o.Reach == AccountFailed && o.Err != nil && retry.Transient(o.Err)
+}
+
+// ContainerMissing reports whether the blob is absent only because its container is, which may yet be restored.
+func (o Outcome) ContainerMissing() bool { return o.Cause == Absent && o.Err != nil }
+
+// Gone reports whether storage has said that this very blob no longer exists.
+func (o Outcome) Gone() bool { return o.Cause == Deleted || (o.Cause == Absent && o.Err == nil) }
+
+// StillThere reports whether the answer to a delete shows the blob to exist. No other
+// refusal does: the SDK's second try may have met it, after a first that deleted.
+func (o Outcome) StillThere() bool { return o.Cause == Leased || o.Cause == Immutable }
+
+func answered(cause Cause) Outcome { return Outcome{Cause: cause, Reach: Answered} }
 
 // failed judges a failed read or delete.
-func (s *Store) failed(at location, err error) purge.Outcome {
-	outcome := purge.Outcome{Reason: *storage.Translate(err), Reach: purge.Answered}
-	status, code := outcome.Reason.Status, outcome.Reason.Code
+func (s *Store) failed(at location, err error) Outcome {
+	outcome := Failed(storage.Translate(err))
+	outcome.Reach = Answered
+	status, code := outcome.Err.Status, outcome.Err.Code
 	refusedForItsState := status == http.StatusConflict || status == http.StatusPreconditionFailed
 	switch {
-	case isBlobNotFound(&outcome.Reason):
-		return answered(purge.BlobAbsent)
-	case status == http.StatusNotFound && code == purge.NoContainerCode:
-		outcome.Reason = fault.Error{Cause: purge.BlobAbsent, Code: code}
+	case isBlobNotFound(outcome.Err):
+		return answered(Absent)
+	case status == http.StatusNotFound && code == noContainerCode:
+		outcome.Cause, outcome.Err = Absent, &fault.Error{Cause: fault.NotFound, Code: code}
 	case refusedForItsState && strings.HasPrefix(code, "Lease"):
-		outcome.Reason.Cause = purge.Leased
+		outcome.Cause = Leased
 	case refusedForItsState && strings.HasPrefix(code, "BlobImmutable"):
-		outcome.Reason.Cause = purge.Immutable
+		outcome.Cause = Immutable
 	case refusedForItsState, status == http.StatusRequestURITooLong:
-	case at.account > 0, at.container != s.scope.container && outcome.Reason.Cause == fault.Denied:
-		outcome.Reach = purge.Inconclusive
+	case at.account > 0, at.container != s.scope.container && outcome.FailedWith(fault.Denied):
+		outcome.Reach = Inconclusive
 	default:
-		outcome.Reach = purge.AccountFailed
+		outcome.Reach = AccountFailed
 	}
 	return outcome
 }

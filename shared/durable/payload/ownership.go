@@ -4,8 +4,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"sexton/shared/jobs/purge"
 )
 
 const (
@@ -62,14 +60,14 @@ func (s *Store) markingOf(metadata map[string]*string) marking {
 
 // notOwned gives the outcome of a blob that stays. No setting can make another
 // owner's blob ours, so its tombstone is not kept for a later try.
-func (s *Store) notOwned(marking marking) purge.Outcome {
+func (s *Store) notOwned(marking marking) Outcome {
 	switch {
 	case marking == markedByOther:
-		return answered(purge.OtherOwner)
+		return answered(OtherOwner)
 	case s.unmarked == RetryUnmarked:
-		return answered(purge.UnmarkedKept)
+		return answered(UnmarkedKept)
 	default:
-		return answered(purge.Unmarked)
+		return answered(Unmarked)
 	}
 }
 

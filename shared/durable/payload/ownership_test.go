@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
 	"sexton/shared/testbed/blobserver"
 )
 
@@ -21,28 +20,28 @@ func TestUnmarkedPolicies(t *testing.T) {
 		metadata        map[string]string
 		want            fault.Cause
 	}{
-		{LeaveUnmarked, payloads, hexName, nil, purge.Unmarked},
-		{RetryUnmarked, payloads, hexName, nil, purge.UnmarkedKept},
-		{DeleteUnmarked, payloads, hexName, nil, purge.BlobDeleted},
-		{DeleteUnmarked, payloads, "order-7/" + hexName, nil, purge.BlobDeleted},
-		{DeleteUnmarked, payloads, "x" + hexName, nil, purge.Unmarked},
-		{DeleteUnmarked, payloads, hexName + "0", nil, purge.Unmarked},
-		{DeleteUnmarked, payloads, hexName[1:], nil, purge.Unmarked},
-		{DeleteUnmarked, payloads, hexName + "/report.pdf", nil, purge.Unmarked},
-		{DeleteUnmarked, payloads, strings.ToUpper(hexName), nil, purge.Unmarked},
-		{DeleteUnmarked, payloads, hexName, map[string]string{folderMarker: "true"}, purge.Unmarked},
-		{DeleteUnmarked, "added", hexName, nil, purge.Unmarked},
-		{DeleteUnmarked, payloads, hexName, other, purge.OtherOwner},
-		{RetryUnmarked, payloads, hexName, other, purge.OtherOwner},
-		{LeaveUnmarked, payloads, hexName, other, purge.OtherOwner},
+		{LeaveUnmarked, payloads, hexName, nil, Unmarked},
+		{RetryUnmarked, payloads, hexName, nil, UnmarkedKept},
+		{DeleteUnmarked, payloads, hexName, nil, Deleted},
+		{DeleteUnmarked, payloads, "order-7/" + hexName, nil, Deleted},
+		{DeleteUnmarked, payloads, "x" + hexName, nil, Unmarked},
+		{DeleteUnmarked, payloads, hexName + "0", nil, Unmarked},
+		{DeleteUnmarked, payloads, hexName[1:], nil, Unmarked},
+		{DeleteUnmarked, payloads, hexName + "/report.pdf", nil, Unmarked},
+		{DeleteUnmarked, payloads, strings.ToUpper(hexName), nil, Unmarked},
+		{DeleteUnmarked, payloads, hexName, map[string]string{folderMarker: "true"}, Unmarked},
+		{DeleteUnmarked, "added", hexName, nil, Unmarked},
+		{DeleteUnmarked, payloads, hexName, other, OtherOwner},
+		{RetryUnmarked, payloads, hexName, other, OtherOwner},
+		{LeaveUnmarked, payloads, hexName, other, OtherOwner},
 	} {
 		f := start(t, goSDKMarker)
 		f.store.unmarked, f.store.scope.allContainers = c.policy, true
 		f.Put(c.container, c.name, blobserver.Blob{Metadata: c.metadata})
 		outcome := checkAndDelete(background, f.store, "blob:v2:"+f.Endpoint+"/"+c.container+"/"+c.name)
-		assert.Equal(t, c.want, outcome.Reason.Cause, c)
+		assert.Equal(t, c.want, outcome.Cause, c)
 		_, exists := f.Get(c.container, c.name)
-		assert.Equal(t, c.want != purge.BlobDeleted, exists, c)
+		assert.Equal(t, c.want != Deleted, exists, c)
 	}
 }
 

@@ -6,10 +6,9 @@ import (
 	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
-	"golang.org/x/sync/errgroup"
 
 	"sexton/shared/azure/blob"
-	"sexton/shared/core/fault"
+	"sexton/shared/core/parallel"
 )
 
 // Writer is who wrote a blob, as far as its name and metadata tell.
@@ -24,7 +23,7 @@ const (
 	PythonSDK
 	// UnmarkedSDK is any SDK that writes a plain name and no metadata.
 	UnmarkedSDK
-	OtherOwner
+	AnotherOwner
 	NoSDK
 	writers
 )
@@ -54,7 +53,7 @@ func (s *Store) Sample(ctx context.Context) (sample [writers]Sampled, err error)
 			sampled.Unproved++
 		}
 	}
-	samplePage := func(start string) error {
+	samplePage := func(ctx context.Context, start string) error {
 		query := blob.Query{StartFrom: start, PageSize: blobsOfAStart, Include: container.ListBlobsInclude{Metadata: true}}
 		for page, err := range blob.Pages(ctx, s.containers[0], query) {
 			for _, item := range page {
@@ -66,19 +65,14 @@ func (s *Store) Sample(ctx context.Context) (sample [writers]Sampled, err error)
 		}
 		return nil
 	}
-	var lists errgroup.Group
-	lists.SetLimit(8)
-	for start := range strings.SplitSeq(sampleStarts, "") {
-		lists.Go(func() error { return fault.Guard(func() error { return samplePage(start) }) })
-	}
-	err = lists.Wait()
+	err = parallel.Each(ctx, strings.SplitSeq(sampleStarts, ""), 8, samplePage)
 	return sample, err
 }
 
 func writerOf(name string, metadata map[string]*string) Writer {
 	switch {
 	case hasOtherOwner(metadata):
-		return OtherOwner
+		return AnotherOwner
 	case hasMarker(metadata):
 		return MarkingSDK
 	case hasName(metadata, goSDKMarker):

@@ -57,6 +57,11 @@ type Settings struct {
 	Unmarked     UnmarkedPolicy
 }
 
+// SameContainer reports whether both have their payloads in one container.
+func (s Settings) SameContainer(other Settings) bool {
+	return s.Container == other.Container && s.Accounts[0].Endpoint == other.Accounts[0].Endpoint
+}
+
 // HasSettings reports whether any setting that [ReadSettings] reads is set.
 func HasSettings(r *config.Reader) bool {
 	return storage.HasAccount(r, AccountSetting) ||

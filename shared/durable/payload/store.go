@@ -4,38 +4,36 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	sdkblob "github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/service"
 
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
 )
 
 // Store is the payload blobs within the scope.
 type Store struct {
-	scope        scope
+	scope        Scope
 	extraMarkers []string
 	unmarked     UnmarkedPolicy
 	options      azcore.ClientOptions
 	// One of each for every account of the scope.
+	endpoints  []string
 	accounts   []*service.Client
 	containers []*container.Client
 }
 
-// Open returns the store. It sends no request.
-func Open(settings Settings) (*Store, error) {
-	return OpenWith(settings, storage.ClientOptions(purge.MaxBlobsAtOnce))
-}
-
-// OpenWith is [Open] with options, whose connections several stores can share.
-func OpenWith(settings Settings, options azcore.ClientOptions) (*Store, error) {
+// Open returns the store. It sends no request. Several stores can share the connections of the options.
+func Open(settings Settings, options azcore.ClientOptions) (*Store, error) {
 	store := &Store{
-		scope:        scope{container: settings.Container, allContainers: settings.AllContainers},
+		scope:        settings.Scope(),
 		extraMarkers: settings.ExtraMarkers,
 		unmarked:     settings.Unmarked,
 		options:      options,
@@ -45,7 +43,7 @@ func OpenWith(settings Settings, options azcore.ClientOptions) (*Store, error) {
 		if err != nil {
 			return nil, err
 		}
-		store.scope.accounts = append(store.scope.accounts, account.Endpoint)
+		store.endpoints = append(store.endpoints, account.Endpoint.String())
 		store.accounts = append(store.accounts, client)
 		store.containers = append(store.containers, client.NewContainerClient(settings.Container))
 	}
@@ -55,21 +53,12 @@ func OpenWith(settings Settings, options azcore.ClientOptions) (*Store, error) {
 // Close closes the store's connections.
 func (s *Store) Close() { storage.CloseConnections(s.options) }
 
-// Address names a blob of the scope.
+// Address names a blob.
 type Address struct {
 	// Account is the account's endpoint, without any secret.
-	Account         string
-	Container, Name string
-}
-
-func (s *Store) addressOf(at location) Address {
-	return Address{Account: s.scope.accounts[at.account].String(), Container: at.container, Name: at.name}
-}
-
-// Covers reports whether a token's blob is in the scope. It sends no request.
-func (s *Store) Covers(token string) bool {
-	_, cause := s.scope.locate(token)
-	return cause == ""
+	Account   string `json:"account"`
+	Container string `json:"container"`
+	Name      string `json:"name"`
 }
 
 // Token returns a token that names the blob.
@@ -77,88 +66,116 @@ func (a Address) Token() string {
 	return v2Prefix + a.Account + "/" + url.PathEscape(a.Container) + "/" + url.PathEscape(a.Name)
 }
 
-// Owned is a blob that a read proved to be ours, as that read saw it. Only [Store.Check] makes one.
+// resolve treats an address like a token: it can only choose within the scope.
+func (s *Store) resolve(address Address) (at location, inScope bool) {
+	at = location{account: slices.Index(s.endpoints, address.Account), container: address.Container, name: address.Name}
+	return at, at.account >= 0 && s.scope.holds(at.container) && at.name != "" && !reachesAnotherBlob(at.name)
+}
+
+func (s *Store) containerOf(at location) *container.Client {
+	if at.container == s.scope.container {
+		return s.containers[at.account]
+	}
+	return s.accounts[at.account].NewContainerClient(at.container)
+}
+
+// Owned is a blob that was proved to be ours, as it was at that moment.
 type Owned struct {
 	Address
 	ETag, VersionID string
 	Bytes           int64
 	// Modified is by storage's clock. It is zero if storage did not say.
 	Modified time.Time
-
-	store  *Store
-	at     location
-	client *blob.Client
 }
 
-// Delete deletes the blob, but only as it was when it was proved ours.
-func (b *Owned) Delete(ctx context.Context) purge.Outcome {
-	_, err := b.client.Delete(ctx, &blob.DeleteOptions{
-		DeleteSnapshots:  new(blob.DeleteSnapshotsOptionTypeInclude),
-		AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(b.ETag))}},
-	})
-	outcome := deleted(b.Bytes)
-	if err != nil {
-		outcome = b.store.failed(b.at, err)
-	}
-	outcome.DeleteSent = true
-	return outcome
-}
-
-func deleted(bytes int64) purge.Outcome {
-	outcome := answered(purge.BlobDeleted)
-	outcome.Bytes = bytes
-	return outcome
-}
-
-// Preview returns the outcome that a delete of the token's blob would have, after only a read.
-func (s *Store) Preview(ctx context.Context, token string) purge.Outcome {
-	_, outcome := s.Check(ctx, token)
-	return outcome
-}
-
-// Check reads the token's blob. If that is in the scope and ours, it returns the blob and
-// the outcome to expect of its delete. Else it returns nil, and why the blob stays.
-func (s *Store) Check(ctx context.Context, token string) (*Owned, purge.Outcome) {
+// Check reads the token's blob. If that is in the scope and ours, the outcome says
+// ProvedOwned, and is the one to expect of its delete. Else it says why the blob stays.
+func (s *Store) Check(ctx context.Context, token string) (Owned, Outcome) {
 	at, cause := s.scope.locate(token)
 	if cause != "" {
-		return nil, purge.Outcome{Reason: fault.Error{Cause: cause}}
+		return Owned{}, Outcome{Cause: cause}
 	}
-	holder := s.containers[at.account]
-	if at.container != s.scope.container {
-		holder = s.accounts[at.account].NewContainerClient(at.container)
-	}
-	client := holder.NewBlobClient(at.name)
-	properties, refused, err := read(ctx, holder, client)
+	holder := s.containerOf(at)
+	properties, refused, err := read(ctx, holder, holder.NewBlobClient(at.name))
 	if refused {
-		outcome := purge.Outcome{Reason: *storage.Translate(err), Reach: purge.Answered}
-		outcome.Reason.Cause = purge.RefusedName
-		return nil, outcome
+		return Owned{}, Outcome{Cause: RefusedName, Err: storage.Translate(err), Reach: Answered}
 	}
 	if err != nil {
-		return nil, s.failed(at, err)
+		return Owned{}, s.failed(at, err)
 	}
-	etag := valueOf(properties.ETag)
-	marking := s.markingOf(properties.Metadata)
-	// Without an ETag the delete would be unconditional. And a page from a proxy
-	// has no marker either, but proves nothing about the blob.
-	if etag == "" || etag == azcore.ETagAny || (marking != markedOurs && properties.BlobType == nil) {
-		return nil, s.failed(at, storage.StatusFault(http.StatusOK, ""))
+	etag, marking := string(valueOf(properties.ETag)), s.markingOf(properties.Metadata)
+	// A page from a proxy has no marker either, but proves nothing about the blob.
+	if !isCondition(etag) || (marking != markedOurs && properties.BlobType == nil) {
+		return Owned{}, s.failed(at, storage.StatusFault(http.StatusOK, ""))
 	}
 	if !s.owns(at, properties.Metadata) {
-		return nil, s.notOwned(marking)
+		return Owned{}, s.notOwned(marking)
 	}
-	owned := &Owned{
-		Address: s.addressOf(at), store: s, at: at, client: client,
-		ETag: string(etag), VersionID: valueOf(properties.VersionID), Bytes: valueOf(properties.ContentLength), Modified: valueOf(properties.LastModified),
+	blob := Owned{
+		Address: Address{Account: s.endpoints[at.account], Container: at.container, Name: at.name},
+		ETag:    etag, VersionID: valueOf(properties.VersionID), Bytes: valueOf(properties.ContentLength), Modified: valueOf(properties.LastModified),
 	}
+	expected := Outcome{Reach: Answered, ProvedOwned: true}
 	switch {
 	case valueOf(properties.LeaseStatus) == "locked":
-		return owned, answered(purge.Leased)
+		expected.Cause = Leased
 	case valueOf(properties.LegalHold):
-		return owned, answered(purge.Immutable)
+		expected.Cause = Immutable
 	default:
-		return owned, deleted(owned.Bytes)
+		expected.Cause, expected.Bytes = Deleted, blob.Bytes
 	}
+	return blob, expected
+}
+
+// Delete deletes a blob, but only as it was when it was proved ours. Jobs call it through the
+// recorded delete of package deletes.
+func (s *Store) Delete(ctx context.Context, blob Owned) Outcome {
+	at, inScope := s.resolve(blob.Address)
+	if !inScope || !isCondition(blob.ETag) {
+		return Outcome{Cause: OutOfScope}
+	}
+	_, err := s.containerOf(at).NewBlobClient(at.name).Delete(ctx, &sdkblob.DeleteOptions{
+		DeleteSnapshots:  new(sdkblob.DeleteSnapshotsOptionTypeInclude),
+		AccessConditions: &sdkblob.AccessConditions{ModifiedAccessConditions: &sdkblob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(blob.ETag))}},
+	})
+	outcome := Outcome{Cause: Deleted, Reach: Answered, Bytes: blob.Bytes}
+	if err != nil {
+		outcome = s.failed(at, err)
+	}
+	outcome.ProvedOwned = true
+	return outcome
+}
+
+// isCondition is false for an ETag under which a delete would be unconditional.
+func isCondition(etag string) bool { return strings.Trim(etag, `"*`) != "" }
+
+// notAboutTheName matches the codes of a 400 that cannot be about a blob's name.
+var notAboutTheName = regexp.MustCompile(`^$|Header|Auth|Account|QueryParameter|Verb|Tls|Https|Version|Feature|Endpoint`)
+
+// controlRounds is how often storage must refuse a name and then answer a control.
+// Fewer could be the luck of an outage that comes and goes.
+const controlRounds = 3
+
+// read reads a blob's properties. Refused says that storage rejects this very name:
+// after each refusal it answered a control request for a well-formed one.
+func read(ctx context.Context, holder *container.Client, client *sdkblob.Client) (properties sdkblob.GetPropertiesResponse, refused bool, err error) {
+	for range controlRounds {
+		if properties, err = client.GetProperties(ctx, nil); err == nil {
+			return properties, false, nil
+		}
+		if failure := storage.Translate(err); failure.Status != http.StatusBadRequest || notAboutTheName.MatchString(failure.Code) {
+			return properties, false, err
+		}
+		_, controlErr := holder.NewBlobClient(newName()).GetProperties(ctx, nil)
+		if controlErr == nil || !isBlobNotFound(storage.Translate(controlErr)) {
+			return properties, false, err
+		}
+	}
+	return properties, true, err
+}
+
+func isBlobNotFound(failure *fault.Error) bool {
+	return failure.Status == http.StatusNotFound && failure.Code == "BlobNotFound"
 }
 
 func valueOf[T any](pointer *T) (value T) {

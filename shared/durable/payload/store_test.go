@@ -15,7 +15,8 @@ import (
 
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge/dispositions"
 	"sexton/shared/testbed/blobserver"
 )
 
@@ -63,23 +64,23 @@ func TestOnlyTheMarkerProvesOwnership(t *testing.T) {
 		name, value, extraMarkers string
 		want                      fault.Cause
 	}{
-		{"managed_by", "dts", "", purge.BlobDeleted},
-		{"MANAGED_BY", "dts", "", purge.BlobDeleted},
-		{"managed_by", "DTS", "", purge.OtherOwner},
-		{"managed_by", "dts2", "", purge.OtherOwner},
-		{"managed_by2", "dts", "", purge.Unmarked},
-		{goSDKMarker, "ab", "", purge.Unmarked},
-		{goSDKMarker, "ab", "other, Durabletask_SHA256", purge.BlobDeleted},
-		{"owner", "ab", goSDKMarker, purge.Unmarked},
+		{"managed_by", "dts", "", Deleted},
+		{"MANAGED_BY", "dts", "", Deleted},
+		{"managed_by", "DTS", "", OtherOwner},
+		{"managed_by", "dts2", "", OtherOwner},
+		{"managed_by2", "dts", "", Unmarked},
+		{goSDKMarker, "ab", "", Unmarked},
+		{goSDKMarker, "ab", "other, Durabletask_SHA256", Deleted},
+		{"owner", "ab", goSDKMarker, Unmarked},
 	} {
 		f := start(t, c.extraMarkers)
 		f.Put(payloads, "b", blobserver.Blob{Metadata: map[string]string{c.name: c.value}})
 		preview := f.store.Preview(background, f.token)
 		require.True(t, f.exists())
 		outcome := checkAndDelete(background, f.store, f.token)
-		assert.Equal(t, c.want, outcome.Reason.Cause, c)
-		assert.Equal(t, purge.Deleted, outcome.Disposition(), c)
-		assert.Equal(t, c.want != purge.BlobDeleted, f.exists(), c)
+		assert.Equal(t, c.want, outcome.Cause, c)
+		assert.Equal(t, scheduler.Deleted, dispositions.Of(outcome.Cause), c)
+		assert.Equal(t, c.want != Deleted, f.exists(), c)
 		assert.Equal(t, preview.Reason, outcome.Reason, c)
 	}
 }
@@ -94,9 +95,9 @@ func TestUploadedBlobGoesInTwoRequestsWithItsSnapshots(t *testing.T) {
 	require.NoError(t, err)
 
 	before := f.Requests()
-	assert.Equal(t, purge.Outcome{Reason: fault.Error{Cause: purge.BlobDeleted}, Reach: purge.Answered, Bytes: 3, DeleteSent: true}, checkAndDelete(background, f.store, token))
+	assert.Equal(t, Outcome{Reason: fault.Error{Cause: Deleted}, Reach: Answered, Bytes: 3, ProvedOwned: true}, checkAndDelete(background, f.store, token))
 	assert.Equal(t, 2, f.Requests()-before)
-	assert.Equal(t, purge.BlobAbsent, checkAndDelete(background, f.store, token).Reason.Cause)
+	assert.Equal(t, Absent, checkAndDelete(background, f.store, token).Cause)
 }
 
 func TestBlobOverwrittenAfterTheReadStays(t *testing.T) {
@@ -107,45 +108,45 @@ func TestBlobOverwrittenAfterTheReadStays(t *testing.T) {
 		service.ServeHTTP(w, r)
 	})
 	outcome := checkAndDelete(background, f.store, f.token)
-	assert.Equal(t, fault.Changed, outcome.Reason.Cause)
-	assert.Equal(t, purge.Retry, outcome.Disposition())
+	assert.Equal(t, fault.Changed, outcome.Cause)
+	assert.Equal(t, scheduler.Retry, dispositions.Of(outcome.Cause))
 	assert.True(t, f.exists())
 }
 
 func TestRepliesOfStorage(t *testing.T) {
-	const own, accountWide = purge.Answered, purge.AccountFailed
+	const own, accountWide = Answered, AccountFailed
 	for _, c := range []struct {
 		status int
 		code   string
-		want   purge.Disposition
-		reach  purge.Reach
+		want   scheduler.Disposition
+		reach  Reach
 	}{
-		{404, "BlobNotFound", purge.Deleted, own},
-		{404, "ContainerNotFound", purge.Deleted, own},
-		{404, "ResourceNotFound", purge.Retry, accountWide},
-		{404, "", purge.Retry, accountWide},
-		{401, "NoAuthenticationInformation", purge.Retry, accountWide},
-		{403, "AuthorizationPermissionMismatch", purge.Retry, accountWide},
-		{403, "BlobNotFound", purge.Retry, accountWide},
-		{408, "", purge.Retry, accountWide},
-		{409, "BlobImmutableDueToLegalHold", purge.Retry, own},
-		{409, "DirectoryIsNotEmpty", purge.Retry, own},
-		{412, "LeaseIdMissing", purge.Retry, own},
-		{412, "ConditionNotMet", purge.Retry, own},
-		{429, "", purge.Retry, accountWide},
-		{304, "", purge.Retry, accountWide},
-		{500, "InternalError", purge.Retry, accountWide},
-		{503, "ServerBusy", purge.Retry, accountWide},
-		{400, "", purge.Retry, accountWide},
-		{400, "InvalidHeaderValue", purge.Retry, accountWide},
-		{400, "UnsupportedHeader", purge.Retry, accountWide},
-		{400, "MissingRequiredHeader", purge.Retry, accountWide},
-		{400, "InvalidAuthenticationInfo", purge.Retry, accountWide},
-		{400, "AccountRequiresHttps", purge.Retry, accountWide},
-		{400, "TlsVersionNotPermitted", purge.Retry, accountWide},
-		{400, "InvalidQueryParameterValue", purge.Retry, accountWide},
-		{400, "UnheardOf", purge.Retry, accountWide},
-		{400, "InvalidUri", purge.Retry, accountWide},
+		{404, "BlobNotFound", scheduler.Deleted, own},
+		{404, "ContainerNotFound", scheduler.Deleted, own},
+		{404, "ResourceNotFound", scheduler.Retry, accountWide},
+		{404, "", scheduler.Retry, accountWide},
+		{401, "NoAuthenticationInformation", scheduler.Retry, accountWide},
+		{403, "AuthorizationPermissionMismatch", scheduler.Retry, accountWide},
+		{403, "BlobNotFound", scheduler.Retry, accountWide},
+		{408, "", scheduler.Retry, accountWide},
+		{409, "BlobImmutableDueToLegalHold", scheduler.Retry, own},
+		{409, "DirectoryIsNotEmpty", scheduler.Retry, own},
+		{412, "LeaseIdMissing", scheduler.Retry, own},
+		{412, "ConditionNotMet", scheduler.Retry, own},
+		{429, "", scheduler.Retry, accountWide},
+		{304, "", scheduler.Retry, accountWide},
+		{500, "InternalError", scheduler.Retry, accountWide},
+		{503, "ServerBusy", scheduler.Retry, accountWide},
+		{400, "", scheduler.Retry, accountWide},
+		{400, "InvalidHeaderValue", scheduler.Retry, accountWide},
+		{400, "UnsupportedHeader", scheduler.Retry, accountWide},
+		{400, "MissingRequiredHeader", scheduler.Retry, accountWide},
+		{400, "InvalidAuthenticationInfo", scheduler.Retry, accountWide},
+		{400, "AccountRequiresHttps", scheduler.Retry, accountWide},
+		{400, "TlsVersionNotPermitted", scheduler.Retry, accountWide},
+		{400, "InvalidQueryParameterValue", scheduler.Retry, accountWide},
+		{400, "UnheardOf", scheduler.Retry, accountWide},
+		{400, "InvalidUri", scheduler.Retry, accountWide},
 	} {
 		for _, method := range []string{http.MethodHead, http.MethodDelete} {
 			t.Run(fmt.Sprint(method, c.status, c.code), func(t *testing.T) {
@@ -154,7 +155,7 @@ func TestRepliesOfStorage(t *testing.T) {
 				f.Put(payloads, "b", ours)
 				f.on(method, blobserver.Refusing(c.status, c.code))
 				outcome := checkAndDelete(background, f.store, f.token)
-				assert.Equal(t, c.want, outcome.Disposition())
+				assert.Equal(t, c.want, dispositions.Of(outcome.Cause))
 				assert.Equal(t, c.reach, outcome.Reach)
 				assert.Zero(t, outcome.Bytes)
 				assert.LessOrEqual(t, f.Requests(), 3, "one retry at most")
@@ -166,11 +167,11 @@ func TestRepliesOfStorage(t *testing.T) {
 func TestOnlyANameThatAloneIsRefusedIsQuarantined(t *testing.T) {
 	// A letter for each request in turn: r refuses it, and a lets the service answer.
 	for script, want := range map[string]fault.Cause{
-		"rarara": purge.RefusedName,
+		"rarara": RefusedName,
 		"rr":     fault.BadRequest,
 		"rararr": fault.BadRequest,
-		"raaa":   purge.BlobDeleted,
-		"raraaa": purge.BlobDeleted,
+		"raaa":   Deleted,
+		"raraaa": Deleted,
 		"ar":     fault.BadRequest,
 	} {
 		f := start(t, "")
@@ -183,7 +184,7 @@ func TestOnlyANameThatAloneIsRefusedIsQuarantined(t *testing.T) {
 				service.ServeHTTP(w, r)
 			}
 		})
-		assert.Equal(t, want, checkAndDelete(background, f.store, f.token).Reason.Cause, script)
+		assert.Equal(t, want, checkAndDelete(background, f.store, f.token).Cause, script)
 		assert.EqualValues(t, len(script), requests.Load(), script)
 	}
 }
@@ -197,7 +198,7 @@ func TestAMissingContainerIsNoControl(t *testing.T) {
 			service.ServeHTTP(w, r)
 		}
 	})
-	assert.Equal(t, purge.Retry, checkAndDelete(background, f.store, f.token).Disposition())
+	assert.Equal(t, scheduler.Retry, checkAndDelete(background, f.store, f.token).Disposition())
 }
 
 func TestDoubtIsRetry(t *testing.T) {
@@ -224,8 +225,8 @@ func TestDoubtIsRetry(t *testing.T) {
 		f.Put(payloads, "b", ours)
 		f.on(http.MethodHead, c.hook)
 		outcome := checkAndDelete(background, f.store, f.token)
-		assert.Equal(t, c.want, outcome.Reason.Cause, name)
-		assert.Equal(t, purge.Retry, outcome.Disposition(), name)
+		assert.Equal(t, c.want, outcome.Cause, name)
+		assert.Equal(t, scheduler.Retry, dispositions.Of(outcome.Cause), name)
 		assert.True(t, f.exists(), name)
 	}
 }
@@ -236,8 +237,8 @@ func TestTimeoutIsRetry(t *testing.T) {
 	ctx, cancel := context.WithTimeout(background, 50*time.Millisecond)
 	defer cancel()
 	outcome := checkAndDelete(ctx, f.store, f.token)
-	assert.Equal(t, fault.Timeout, outcome.Reason.Cause)
-	assert.Equal(t, purge.Retry, outcome.Disposition())
+	assert.Equal(t, fault.Timeout, outcome.Cause)
+	assert.Equal(t, scheduler.Retry, dispositions.Of(outcome.Cause))
 }
 
 func TestDeleteWhoseReplyIsLost(t *testing.T) {
@@ -248,9 +249,9 @@ func TestDeleteWhoseReplyIsLost(t *testing.T) {
 		panic(http.ErrAbortHandler)
 	})
 	outcome := checkAndDelete(background, f.store, f.token)
-	assert.Equal(t, purge.Retry, outcome.Disposition())
-	assert.True(t, outcome.DeleteSent)
-	assert.Equal(t, purge.BlobAbsent, checkAndDelete(background, f.store, f.token).Reason.Cause)
+	assert.Equal(t, scheduler.Retry, dispositions.Of(outcome.Cause))
+	assert.True(t, outcome.ProvedOwned)
+	assert.Equal(t, Absent, checkAndDelete(background, f.store, f.token).Cause)
 }
 
 func TestSettingsThatWouldWidenTooFar(t *testing.T) {
@@ -285,11 +286,11 @@ func TestDeniedContainerOfAWiderScopeIsNoOutage(t *testing.T) {
 	f := start(t, "")
 	f.store.scope.allContainers = true
 	f.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationPermissionMismatch"))
-	assert.Equal(t, purge.AccountFailed, checkAndDelete(background, f.store, f.token).Reach)
-	assert.Equal(t, purge.Inconclusive, checkAndDelete(background, f.store, "blob:v2:"+f.Endpoint+"/other/b").Reach)
+	assert.Equal(t, AccountFailed, checkAndDelete(background, f.store, f.token).Reach)
+	assert.Equal(t, Inconclusive, checkAndDelete(background, f.store, "blob:v2:"+f.Endpoint+"/other/b").Reach)
 }
 
-func checkAndDelete(ctx context.Context, store *Store, token string) purge.Outcome {
+func checkAndDelete(ctx context.Context, store *Store, token string) Outcome {
 	owned, outcome := store.Check(ctx, token)
 	if owned == nil {
 		return outcome

@@ -13,8 +13,6 @@ import (
 
 	"sexton/shared/azure/state"
 	"sexton/shared/azure/storage"
-	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
 )
 
 // MaxTokenSize is the longest token that is read.
@@ -32,15 +30,30 @@ type location struct {
 	container, name string
 }
 
-// scope is where blobs may be deleted.
-type scope struct {
+// Scope is where blobs may be deleted.
+type Scope struct {
 	accounts      []url.URL
 	container     string
 	allContainers bool
 }
 
+// Scope returns where these settings allow deletes.
+func (s Settings) Scope() Scope {
+	scope := Scope{container: s.Container, allContainers: s.AllContainers}
+	for _, account := range s.Accounts {
+		scope.accounts = append(scope.accounts, account.Endpoint)
+	}
+	return scope
+}
+
+// Covers reports whether a token's blob is in the scope.
+func (s Scope) Covers(token string) bool {
+	_, cause := s.locate(token)
+	return cause == ""
+}
+
 // locate returns the blob that token names, or the cause why no request may be sent.
-func (s scope) locate(token string) (location, fault.Cause) {
+func (s Scope) locate(token string) (location, Cause) {
 	address, cause := parseToken(token)
 	if cause != "" {
 		return location{}, cause
@@ -58,29 +71,29 @@ func (s scope) locate(token string) (location, fault.Cause) {
 	name, nameErr := url.PathUnescape(rawName)
 	switch {
 	case containerErr != nil || nameErr != nil || container == "" || name == "" || !utf8.ValidString(name):
-		return location{}, purge.MalformedToken
+		return location{}, MalformedToken
 	case reachesAnotherBlob(name):
-		return location{}, purge.UnsafeName
+		return location{}, UnsafeName
 	case account < 0 || !s.holds(container):
-		return location{}, purge.OutOfScope
+		return location{}, OutOfScope
 	}
 	return location{account: account, container: container, name: name}, ""
 }
 
-func parseToken(token string) (*url.URL, fault.Cause) {
+func parseToken(token string) (*url.URL, Cause) {
 	switch {
 	case len(token) > MaxTokenSize:
-		return nil, purge.OversizedToken
+		return nil, OversizedToken
 	case strings.HasPrefix(token, v1Prefix):
-		return nil, purge.LegacyToken
+		return nil, LegacyToken
 	case !strings.HasPrefix(token, v2Prefix):
-		return nil, purge.UnknownPrefix
+		return nil, UnknownPrefix
 	}
 	text := withoutQuery(token[len(v2Prefix):])
 	address, err := url.Parse(text)
 	// .NET drops a space at the end, so such a token could mean either of two blobs.
 	if err != nil || strings.HasSuffix(text, " ") || address.User != nil || address.Hostname() == "" || defaultPort(address.Scheme) == "" {
-		return nil, purge.MalformedToken
+		return nil, MalformedToken
 	}
 	return address, ""
 }
@@ -119,7 +132,7 @@ func reachesAnotherBlob(name string) bool {
 	return strings.Contains(name, `\`)
 }
 
-func (s scope) holds(container string) bool {
+func (s Scope) holds(container string) bool {
 	return container != state.Container && (container == s.container || (s.allContainers && storage.ValidContainerName(container)))
 }
 
@@ -146,8 +159,8 @@ func ContainerOf(token string) string {
 }
 
 // CoversContainer reports whether a container from [ContainerOf] is in the scope.
-func (s *Store) CoversContainer(container string) bool {
-	return slices.ContainsFunc(s.scope.accounts, func(account url.URL) bool { return s.Covers(v2Prefix + account.Scheme + "://" + container + "/any") })
+func (s Scope) CoversContainer(container string) bool {
+	return slices.ContainsFunc(s.accounts, func(account url.URL) bool { return s.Covers(v2Prefix + account.Scheme + "://" + container + "/any") })
 }
 
 // split reads a v2 token without knowing its account.

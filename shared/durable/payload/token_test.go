@@ -17,7 +17,8 @@ import (
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
 func TestMain(m *testing.M) {
@@ -48,7 +49,7 @@ func settingsOf(t require.TestingT, values map[string]string) Settings {
 }
 
 // deleteRecorded deletes with https://account.invalid/new as the scope.
-func deleteRecorded(t require.TestingT, token string) (purge.Outcome, []*http.Request) {
+func deleteRecorded(t require.TestingT, token string) (Outcome, []*http.Request) {
 	var transport recorder
 	options := storage.ClientOptions(1)
 	options.Transport = &transport
@@ -79,7 +80,7 @@ func TestTokensThatNameABlob(t *testing.T) {
 		account + "/new/a b+я":                         "a b+я",
 	} {
 		outcome, requests := deleteRecorded(t, token)
-		assert.Equal(t, purge.BlobDeleted, outcome.Reason.Cause, token)
+		assert.Equal(t, Deleted, outcome.Cause, token)
 		require.Len(t, requests, 2, token)
 		for _, request := range requests {
 			assert.Equal(t, "/new/"+name, request.URL.Path, token)
@@ -90,32 +91,32 @@ func TestTokensThatNameABlob(t *testing.T) {
 
 func TestTokensThatSendNoRequest(t *testing.T) {
 	for _, c := range []struct {
-		disposition purge.Disposition
+		disposition scheduler.Disposition
 		cause       fault.Cause
 		tokens      []string
 	}{
-		{purge.Retry, purge.UnknownPrefix, []string{"", "blob:v9:x", "BLOB:V2:https://account.invalid/new/blob", " " + account + "/new/blob"}},
-		{purge.Retry, purge.OutOfScope, []string{
+		{scheduler.Retry, UnknownPrefix, []string{"", "blob:v9:x", "BLOB:V2:https://account.invalid/new/blob", " " + account + "/new/blob"}},
+		{scheduler.Retry, OutOfScope, []string{
 			"blob:v2:http://account.invalid/new/blob", "blob:v2:http://account.invalid:443/new/blob", account + ":8443/new/blob",
 			"blob:v2:https://other.invalid/new/blob", account + ".other.invalid/new/blob",
 			account + "/new-other/blob", account + "/NEW/blob", account + "/new%2f..%2fold/blob", account + "/new%2fa b/blob", account + "/../new/blob",
 		}},
-		{purge.Quarantined, purge.LegacyToken, []string{"blob:v1:new:blob"}},
-		{purge.Quarantined, purge.MalformedToken, []string{
+		{scheduler.Quarantined, LegacyToken, []string{"blob:v1:new:blob"}},
+		{scheduler.Quarantined, MalformedToken, []string{
 			"blob:v2:", "blob:v2:/new/blob", "blob:v2:ftp://account.invalid/new/blob", "blob:v2:https://user@account.invalid/new/blob",
 			account, account + "/new", account + "/new/", account + "//blob", account + "/new/?blob",
 			account + "/new/%zz", account + "/new/%ff", account + "/new/a\nb", account + "/new/blob ",
 		}},
-		{purge.Quarantined, purge.OversizedToken, []string{account + "/new/" + strings.Repeat("a", MaxTokenSize), strings.Repeat("a", 300<<10)}},
-		{purge.Quarantined, purge.UnsafeName, []string{
+		{scheduler.Quarantined, OversizedToken, []string{account + "/new/" + strings.Repeat("a", MaxTokenSize), strings.Repeat("a", 300<<10)}},
+		{scheduler.Quarantined, UnsafeName, []string{
 			account + "/new/../old/blob", account + "/new/folder%2f..%2fblob", account + "/new/./blob", account + "/new/%2E%2e",
 			account + `/new/a\b`, account + "/new/a%5Cb", account + "/old/../new/blob",
 		}},
 	} {
 		for _, token := range c.tokens {
 			outcome, requests := deleteRecorded(t, token)
-			assert.Equal(t, c.cause, outcome.Reason.Cause, "%.80q", token)
-			assert.Equal(t, c.disposition, outcome.Disposition(), "%.80q", token)
+			assert.Equal(t, c.cause, outcome.Cause, "%.80q", token)
+			assert.Equal(t, c.disposition, dispositions.Of(outcome.Cause), "%.80q", token)
 			assert.Empty(t, requests, "%.80q", token)
 		}
 	}
@@ -145,14 +146,14 @@ func TestWiderScopes(t *testing.T) {
 		require.NoError(t, err)
 		got, cause := store.scope.locate(c.token)
 		assert.Equal(t, c.want, got, c.token)
-		assert.Equal(t, c.want == location{}, cause == purge.OutOfScope, c.token)
+		assert.Equal(t, c.want == location{}, cause == OutOfScope, c.token)
 	}
 }
 
 // checkToken holds the requests against a reading of the token that shares no code with the product's.
 func checkToken(t require.TestingT, token string) {
 	outcome, requests := deleteRecorded(t, token)
-	require.Equal(t, len(requests) == 2, outcome.Disposition() == purge.Deleted)
+	require.Equal(t, len(requests) == 2, dispositions.Of(outcome.Cause) == scheduler.Deleted)
 	for _, request := range requests {
 		text, _, _ := strings.Cut(token, "#")
 		text, _, _ = strings.Cut(text, "?")

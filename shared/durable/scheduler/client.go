@@ -24,7 +24,6 @@ import (
 	"sexton/shared/core/fault"
 	"sexton/shared/durable/scheduler/draftpb"
 	"sexton/shared/durable/scheduler/releasedpb"
-	"sexton/shared/jobs/purge"
 )
 
 const (
@@ -142,9 +141,9 @@ var aboutSize = regexp.MustCompile(`(?i)larger than max|exceeds (the )?maximum (
 func causeOf(reply *status.Status) fault.Cause {
 	switch reply.Code() {
 	case codes.FailedPrecondition:
-		return purge.PurgeOff
+		return PurgeOff
 	case codes.Unimplemented:
-		return purge.Unsupported
+		return Unsupported
 	case codes.Unauthenticated, codes.PermissionDenied:
 		return fault.Denied
 	case codes.NotFound:

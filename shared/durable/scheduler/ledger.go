@@ -6,21 +6,20 @@ import (
 	"sexton/shared/core/fault"
 	"sexton/shared/durable/scheduler/draftpb"
 	"sexton/shared/durable/scheduler/releasedpb"
-	"sexton/shared/jobs/purge"
 )
 
 // Fetch returns up to limit due tombstones. It tries the released contract and
 // falls back to the draft. It then stays with the one that answered, so that an
 // idle tick is one call.
-func (c *Client) Fetch(ctx context.Context, limit int) ([]purge.Tombstone, error) {
+func (c *Client) Fetch(ctx context.Context, limit int) ([]Tombstone, error) {
 	first, second := c.fetchReleased, c.fetchDraft
 	draftFirst := c.draftFirst.Load()
 	if draftFirst {
 		first, second = second, first
 	}
 	tombstones, err := first(ctx, limit)
-	if fault.Is(err, purge.Unsupported) {
-		if tombstones, err = second(ctx, limit); err == nil || fault.Is(err, purge.PurgeOff) {
+	if fault.Is(err, Unsupported) {
+		if tombstones, err = second(ctx, limit); err == nil || fault.Is(err, PurgeOff) {
 			c.draftFirst.Store(!draftFirst)
 		}
 	}
@@ -28,14 +27,14 @@ func (c *Client) Fetch(ctx context.Context, limit int) ([]purge.Tombstone, error
 }
 
 // Contract returns the contract of the latest fetch that was answered.
-func (c *Client) Contract() purge.Contract {
+func (c *Client) Contract() Contract {
 	if c.draftFirst.Load() {
-		return purge.Draft
+		return Draft
 	}
-	return purge.Released
+	return Released
 }
 
-func (c *Client) fetchReleased(ctx context.Context, limit int) ([]purge.Tombstone, error) {
+func (c *Client) fetchReleased(ctx context.Context, limit int) ([]Tombstone, error) {
 	var response *releasedpb.FetchResponse
 	err := c.call(ctx, func(ctx context.Context) (err error) {
 		response, err = c.released.GetLargePayloadTombstones(ctx, &releasedpb.FetchRequest{Limit: int32(limit)})
@@ -44,24 +43,24 @@ func (c *Client) fetchReleased(ctx context.Context, limit int) ([]purge.Tombston
 	if err != nil {
 		return nil, err
 	}
-	tombstones := make([]purge.Tombstone, 0, len(response.GetTombstones()))
+	tombstones := make([]Tombstone, 0, len(response.GetTombstones()))
 	for _, row := range response.GetTombstones() {
 		// A row without a key could never be reported.
 		if key := row.GetTombstoneToken(); len(key) > 0 {
-			tombstones = append(tombstones, purge.Tombstone{
-				Row:   purge.Row{Contract: purge.Released, Key: string(key)},
+			tombstones = append(tombstones, Tombstone{
+				ID:    TombstoneID{Contract: Released, Key: string(key)},
 				Token: string(row.GetPayloadToken()),
 			})
 		}
 	}
 	// Draft rows under the released name decode without an error, as empty strings.
 	if len(tombstones) == 0 && len(response.GetTombstones()) > 0 {
-		return nil, &fault.Error{Service: serviceName, Cause: purge.InterimContract}
+		return nil, &fault.Error{Service: serviceName, Cause: InterimContract}
 	}
 	return tombstones, nil
 }
 
-func (c *Client) fetchDraft(ctx context.Context, limit int) ([]purge.Tombstone, error) {
+func (c *Client) fetchDraft(ctx context.Context, limit int) ([]Tombstone, error) {
 	var response *draftpb.FetchResponse
 	err := c.call(ctx, func(ctx context.Context) (err error) {
 		response, err = c.draft.GetLargePayloadTombstones(ctx, &draftpb.FetchRequest{Limit: int32(limit)})
@@ -70,11 +69,11 @@ func (c *Client) fetchDraft(ctx context.Context, limit int) ([]purge.Tombstone, 
 	if err != nil {
 		return nil, err
 	}
-	tombstones := make([]purge.Tombstone, len(response.GetTombstones()))
+	tombstones := make([]Tombstone, len(response.GetTombstones()))
 	for i, row := range response.GetTombstones() {
-		tombstones[i] = purge.Tombstone{
-			Row: purge.Row{
-				Contract: purge.Draft, PartitionID: row.GetPartitionId(),
+		tombstones[i] = Tombstone{
+			ID: TombstoneID{
+				Contract: Draft, PartitionID: row.GetPartitionId(),
 				InstanceKey: row.GetInstanceKey(), PayloadID: row.GetPayloadId(), Revision: row.GetRevision(),
 			},
 			Token: string(row.GetToken()),
@@ -84,23 +83,23 @@ func (c *Client) fetchDraft(ctx context.Context, limit int) ([]purge.Tombstone, 
 }
 
 // Both contracts number the dispositions alike.
-var wireDispositions = map[purge.Disposition]releasedpb.Disposition{
-	purge.Deleted:     releasedpb.Disposition_DELETED,
-	purge.Retry:       releasedpb.Disposition_RETRY,
-	purge.Quarantined: releasedpb.Disposition_QUARANTINED,
+var wireDispositions = map[Disposition]releasedpb.Disposition{
+	Deleted:     releasedpb.Disposition_DELETED,
+	Retry:       releasedpb.Disposition_RETRY,
+	Quarantined: releasedpb.Disposition_QUARANTINED,
 }
 
 // Report sends results in one call of their contract.
-func (c *Client) Report(ctx context.Context, contract purge.Contract, results []purge.Result) error {
+func (c *Client) Report(ctx context.Context, contract Contract, results []Result) error {
 	var released releasedpb.ReportRequest
 	var draft draftpb.ReportRequest
 	for _, result := range results {
 		disposition, known := wireDispositions[result.Disposition]
-		row := result.Row
+		row := result.ID
 		switch {
 		case !known || row.Contract != contract:
 			return &fault.Error{Cause: fault.BadRequest}
-		case contract == purge.Released:
+		case contract == Released:
 			released.Results = append(released.Results, &releasedpb.Result{TombstoneToken: []byte(row.Key), Disposition: disposition})
 		default:
 			draft.Results = append(draft.Results, &draftpb.Result{
@@ -110,7 +109,7 @@ func (c *Client) Report(ctx context.Context, contract purge.Contract, results []
 		}
 	}
 	return c.call(ctx, func(ctx context.Context) (err error) {
-		if contract == purge.Released {
+		if contract == Released {
 			_, err = c.released.ReportLargePayloadPurgeResults(ctx, &released)
 		} else {
 			_, err = c.draft.ReportLargePayloadPurgeResults(ctx, &draft)

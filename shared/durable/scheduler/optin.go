@@ -13,7 +13,6 @@ import (
 	"sexton/shared/core/retry"
 	"sexton/shared/durable/scheduler/draftpb"
 	"sexton/shared/durable/scheduler/releasedpb"
-	"sexton/shared/jobs/purge"
 )
 
 const (
@@ -29,27 +28,27 @@ const (
 // SetOptIn turns the hub's purge on or off, and returns the contract that did
 // it. The draft's way opens the stream that hands out real work, so it is taken
 // only if allowed, needed, and proved by a fetch. No function calls this.
-func (c *Client) SetOptIn(ctx context.Context, enabled, allowDraft bool) (purge.Contract, error) {
+func (c *Client) SetOptIn(ctx context.Context, enabled, allowDraft bool) (Contract, error) {
 	err := c.call(ctx, func(ctx context.Context) error {
 		_, err := c.released.SetLargePayloadAutoPurge(ctx, &releasedpb.OptInRequest{Enabled: enabled})
 		return err
 	})
-	if !fault.Is(err, purge.Unsupported) {
-		return purge.Released, err
+	if !fault.Is(err, Unsupported) {
+		return Released, err
 	}
 	if _, err := c.draftEnabled(ctx); err != nil {
-		return purge.Draft, err
+		return Draft, err
 	}
 	if !allowDraft {
-		return purge.Draft, &fault.Error{Service: serviceName, Cause: DraftOnly}
+		return Draft, &fault.Error{Service: serviceName, Cause: DraftOnly}
 	}
 	if err := c.sendDraftOptIn(ctx, enabled); err != nil {
-		return purge.Draft, err
+		return Draft, err
 	}
 	policy := retry.Policy{FirstPause: 500 * time.Millisecond, LongestPause: 2 * time.Second, MaxTries: 5, Retryable: func(err error) bool {
 		return fault.Is(err, Unconfirmed) || retry.Transient(err)
 	}}
-	return purge.Draft, retry.Do(ctx, policy, func() error {
+	return Draft, retry.Do(ctx, policy, func() error {
 		now, err := c.draftEnabled(ctx)
 		if err == nil && now != enabled {
 			return &fault.Error{Service: serviceName, Cause: Unconfirmed}
@@ -61,7 +60,7 @@ func (c *Client) SetOptIn(ctx context.Context, enabled, allowDraft bool) (purge.
 // draftEnabled reads the opt-in in the only way there is: by a fetch.
 func (c *Client) draftEnabled(ctx context.Context) (bool, error) {
 	_, err := c.fetchDraft(ctx, 1)
-	if fault.Is(err, purge.PurgeOff) {
+	if fault.Is(err, PurgeOff) {
 		return false, nil
 	}
 	return err == nil, err

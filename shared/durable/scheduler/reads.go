@@ -18,7 +18,6 @@ import (
 	"sexton/shared/core/retry"
 	"sexton/shared/durable/scheduler/readspb"
 	"sexton/shared/jobs/collect"
-	"sexton/shared/jobs/purge"
 )
 
 const (
@@ -65,7 +64,7 @@ func (r *Reader) read(ctx context.Context, rpc func(ctx context.Context, heard f
 		switch {
 		case err != nil && errors.Is(context.Cause(callCtx), errSilent):
 			return &fault.Error{Service: serviceName, Cause: fault.Timeout}
-		case fault.Is(err, purge.PurgeOff):
+		case fault.Is(err, PurgeOff):
 			// Only the purge's calls mean that by this code.
 			return &fault.Error{Service: serviceName, Cause: fault.BadRequest, Code: fault.Of(err).Code}
 		default:

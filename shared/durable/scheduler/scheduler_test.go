@@ -17,7 +17,6 @@ import (
 
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
 	"sexton/shared/testbed/ledger"
 )
 
@@ -115,14 +114,14 @@ func TestReleasedContractOnTheWire(t *testing.T) {
 	})
 	due, err := client.Fetch(t.Context(), 1000)
 	require.NoError(t, err)
-	require.Equal(t, []purge.Tombstone{{Row: purge.Row{Contract: purge.Released, Key: "k"}, Token: "\xff"}}, due)
+	require.Equal(t, []Tombstone{{ID: TombstoneID{Contract: Released, Key: "k"}, Token: "\xff"}}, due)
 	assert.Equal(t, "08e807", requestTo(service+ledger.FetchCall))
 
-	row := due[0].Row
-	require.NoError(t, client.Report(t.Context(), purge.Released, []purge.Result{
-		{Row: row, Disposition: purge.Deleted}, {Row: row, Disposition: purge.Retry}, {Row: row, Disposition: purge.Quarantined},
+	row := due[0].ID
+	require.NoError(t, client.Report(t.Context(), Released, []Result{
+		{ID: row, Disposition: Deleted}, {ID: row, Disposition: Retry}, {ID: row, Disposition: Quarantined},
 	}))
-	require.Error(t, client.Report(t.Context(), purge.Released, []purge.Result{{Row: row}}), "the zero disposition is never sent")
+	require.Error(t, client.Report(t.Context(), Released, []Result{{ID: row}}), "the zero disposition is never sent")
 	assert.Equal(t, "0a050a016b1001"+"0a050a016b1002"+"0a050a016b1003", requestTo(service+ledger.ReportCall))
 
 	_, err = client.SetOptIn(t.Context(), true, false)
@@ -140,10 +139,10 @@ func TestDraftContractOnTheWire(t *testing.T) {
 	})
 	due, err := client.Fetch(t.Context(), 1)
 	require.NoError(t, err)
-	row := purge.Row{Contract: purge.Draft, PartitionID: 7, InstanceKey: math.MinInt64, PayloadID: math.MaxInt64, Revision: 9}
-	require.Equal(t, []purge.Tombstone{{Row: row, Token: "t"}}, due)
+	row := TombstoneID{Contract: Draft, PartitionID: 7, InstanceKey: math.MinInt64, PayloadID: math.MaxInt64, Revision: 9}
+	require.Equal(t, []Tombstone{{ID: row, Token: "t"}}, due)
 
-	require.NoError(t, client.Report(t.Context(), purge.Draft, []purge.Result{{Row: row, Disposition: purge.Quarantined}}))
+	require.NoError(t, client.Report(t.Context(), Draft, []Result{{ID: row, Disposition: Quarantined}}))
 	assert.Equal(t, "0a1b"+keys+"2009"+"2803", requestTo(service+ledger.ReportCall))
 
 	_, err = client.SetOptIn(t.Context(), true, true)
@@ -158,8 +157,8 @@ func TestBackendsThatTakeNoPart(t *testing.T) {
 		enabled  bool
 		want     fault.Cause
 	}{
-		{ledger.Released, false, purge.PurgeOff}, {ledger.Draft, false, purge.PurgeOff},
-		{ledger.Neither, true, purge.Unsupported}, {ledger.Interim, true, purge.InterimContract},
+		{ledger.Released, false, PurgeOff}, {ledger.Draft, false, PurgeOff},
+		{ledger.Neither, true, Unsupported}, {ledger.Interim, true, InterimContract},
 	} {
 		server, client := start(t, c.contract)
 		server.Add("token")

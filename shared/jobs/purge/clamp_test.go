@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"sexton/shared/durable/payload"
 )
 
 func TestFailingRowsStarveADrainOnlyIfTheyFillTheClampedWindow(t *testing.T) {
@@ -25,9 +27,9 @@ func TestFailingRowsStarveADrainOnlyIfTheyFillTheClampedWindow(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			ledger := newLedger(c.rows)
 			ledger.clamp, ledger.backoff = c.clamp, c.backoff
-			summary, err := drain(t.Context(), ledger, defaults, 0, func(n int) Outcome {
+			summary, err := drain(t.Context(), ledger, defaults, 0, func(n int) payload.Outcome {
 				if n < c.failing {
-					return outcome(Leased, Answered)
+					return outcome(payload.Leased, payload.Answered)
 				}
 				return allDeleted(n)
 			})

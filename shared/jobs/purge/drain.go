@@ -5,11 +5,15 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"sexton/shared/core/fault"
-	"sexton/shared/core/retry"
+	"sexton/shared/core/parallel"
+	"sexton/shared/core/result"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge/dispositions"
+	"sexton/shared/jobs/purge/status"
 )
 
 // Ending says why a drain ended.
@@ -27,7 +31,7 @@ const (
 // DrainSummary counts each row once, by its last outcome.
 type DrainSummary struct {
 	Ending Ending `json:"ending,omitempty"`
-	Tally
+	dispositions.Tally
 	// Unreported rows have an outcome that the scheduler did not take.
 	Unreported int `json:"unreported"`
 	// Approximate says that too many rows failed to remember each, and some came again.
@@ -36,180 +40,133 @@ type DrainSummary struct {
 	Starved bool `json:"starved,omitempty"`
 }
 
-// DefaultMaxOutage is how long a drain waits for a service that is busy or down.
-const DefaultMaxOutage = time.Minute
-
-// ownFailureTime is how long a blob is tried again while storage answers for others.
-const ownFailureTime = 5 * time.Second
-
-// DrainOptions bounds a drain.
-type DrainOptions struct {
-	// Limit is nil for any number of deletes.
-	Limit     *DeleteLimit
-	MaxOutage time.Duration
+// Drained is what a drain did, in sum and for each hub.
+type Drained struct {
+	DrainSummary
+	Seconds float64 `json:"seconds"`
+	// RecordKept is always true: no tombstone goes unless its leftover is recorded.
+	RecordKept bool `json:"record_kept"`
+	Recorded
+	Error *fault.Error `json:"error,omitempty"`
+	Run   result.Run   `json:"run"`
+	Hubs  []HubResult  `json:"hubs"`
+	// StatusErr is why the status does not show this drain.
+	StatusErr error `json:"-"`
 }
 
-// Drain runs all three stages in this process until nothing is due.
+// HubResult is what a drain did for one hub.
+type HubResult struct {
+	Hub string `json:"hub"`
+	DrainSummary
+	Error *fault.Error `json:"error,omitempty"`
+	// SentBack is set while tombstones of this or an earlier run wait for a fault to be cured.
+	SentBack *status.SentBack `json:"sent_back,omitempty"`
+	// Err is Error with the text of wrong settings.
+	Err error `json:"-"`
+}
+
+func hubResult(h hub.Config, summary DrainSummary, err error) HubResult {
+	one := HubResult{Hub: h.Name, DrainSummary: summary, Err: err}
+	if err != nil {
+		one.Error = fault.Of(err)
+	}
+	return one
+}
+
+// withRefused adds a result for each hub that is refused, and puts all in the order of the settings.
+// It also returns the first error.
+func (j *Job) withRefused(results []HubResult, ending Ending) ([]HubResult, error) {
+	for _, refused := range j.Refused {
+		results = append(results, hubResult(refused.Config, DrainSummary{Ending: ending, Tally: dispositions.NewTally()}, refused.Err))
+	}
+	names := hub.Names(j.Config.Hubs.All)
+	slices.SortStableFunc(results, func(a, b HubResult) int { return slices.Index(names, a.Hub) - slices.Index(names, b.Hub) })
+	if i := slices.IndexFunc(results, func(one HubResult) bool { return one.Err != nil }); i >= 0 {
+		return results, results[i].Err
+	}
+	return results, nil
+}
+
+// endings lists a drain's endings from the best to the worst, which is that of the whole.
+var endings = []Ending{"", NothingDue, OnlyFailing, LimitReached, Failed, Interrupted}
+
+// Drain is `sexton drain`: the whole pipeline in this process, for all hubs side by side.
 type Drain struct {
-	fetcher  *Fetcher
-	settler  Settler
-	log      *slog.Logger
-	options  DrainOptions
-	progress *drainProgress
+	job  *Job
+	log  *slog.Logger
+	hubs []*hubDrain
 }
 
-// NewDrain returns a Drain that deletes at most maxDeletes blobs, or any number for 0.
-func NewDrain(fetcher *Fetcher, settler Settler, log *slog.Logger, maxDeletes int) *Drain {
-	return NewDrainWith(fetcher, settler, log, DrainOptions{Limit: NewDeleteLimit(maxDeletes), MaxOutage: DefaultMaxOutage})
+// NewDrain returns a drain that deletes at most maxDeletes blobs, or any number for 0, and
+// waits for up to maxOutage for a service that is busy or down. Call [Job.Prepare] first.
+func (j *Job) NewDrain(log *slog.Logger, maxDeletes int64, maxOutage time.Duration) *Drain {
+	d, limit := &Drain{job: j, log: log}, newDeleteLimit(maxDeletes)
+	for _, h := range j.Hubs {
+		d.hubs = append(d.hubs, &hubDrain{hub: h, log: log.With(slog.String("hub", h.Config.Name)), maxOutage: maxOutage, limit: limit, progress: newDrainProgress()})
+	}
+	return d
 }
 
-// NewDrainWith returns a Drain with those options.
-func NewDrainWith(fetcher *Fetcher, settler Settler, log *slog.Logger, options DrainOptions) *Drain {
-	return &Drain{fetcher: fetcher, settler: settler, log: log, options: options, progress: newDrainProgress()}
-}
-
-// Summary returns the counts so far. It may be called while Run runs.
-func (d *Drain) Summary() DrainSummary { return d.progress.summary() }
-
-// WaitingOut returns the failure that the drain is waiting out now, or nil.
-func (d *Drain) WaitingOut() *fault.Error { return d.progress.waitingOut() }
-
-// Run drains. When ctx ends, the batches under way are finished and reported.
-func (d *Drain) Run(ctx context.Context) (DrainSummary, error) {
-	running, stop := context.WithCancel(ctx)
-	defer stop()
-	if limit := d.options.Limit; limit != nil {
-		defer context.AfterFunc(limit.reached, stop)()
-	}
-	var failure error
-	var first sync.Once
-	run := &fetchRun{Fetcher: d.fetcher, giveUp: d.progress.stalled}
-	run.publish = func(ctx context.Context, tombstones []Tombstone) error {
-		if err := d.deleteWithinLimit(ctx, running, tombstones); err != nil {
-			first.Do(func() { failure = err })
-			stop()
+// Run drains until nothing is due. The error is that of the first hub that failed.
+func (d *Drain) Run(ctx context.Context) (drained Drained, err error) {
+	drained = Drained{Run: result.Start(Name, d.job.target()), RecordKept: true}
+	summaries, errs := parallel.Map(d.hubs, len(d.hubs), func(one *hubDrain) (DrainSummary, error) {
+		summary, err := one.run(ctx)
+		// A drain that was stopped before any outcome has learnt nothing, so the last state stands.
+		if summary.Ending != Interrupted || summary.Total() > 0 {
+			one.hub.Status.Ended(summary.statusOf(), err)
 		}
-		return nil
-	}
-	run.keepTrying = func(since time.Time, err error) bool {
-		// An endpoint that was never reached is more likely mistyped than down.
-		mistyped := run.summary.Fetched == 0 && fault.Is(err, fault.Network)
-		return !mistyped && d.mayWait(since, err)
-	}
-	fetched, err := run.run(running)
-	if running.Err() != nil {
-		err = nil // the stop cut the fetch short
-	}
-	summary := d.Summary()
-	outage := d.progress.onlyOutage()
-	err = cmp.Or(failure, err, outage)
-	switch {
-	case ctx.Err() != nil:
-		summary.Ending, err = Interrupted, nil
-	case err != nil:
-		summary.Ending = Failed
-	case fetched.Drained:
-		summary.Ending = NothingDue
-	case d.options.Limit != nil && d.options.Limit.reached.Err() != nil:
-		summary.Ending = LimitReached
-	default:
-		summary.Ending, summary.Starved = OnlyFailing, fetched.Full
-	}
-	return summary, err
-}
-
-// mayWait reports whether a failure that began at since is still to be waited out.
-func (d *Drain) mayWait(since time.Time, err error) bool {
-	if time.Since(since) >= d.options.MaxOutage {
-		return false
-	}
-	d.progress.wait(fault.Of(err))
-	return true
-}
-
-// deleteAndReport begins only while the drain is running, and then finishes under
-// ctx. Known is outcomes that need no further request. A blob that met a passing
-// failure is tried again here, since a reported retry would defer it beyond the drain.
-// Spent counts the blobs that may have been deleted.
-func (d *Drain) deleteAndReport(ctx, running context.Context, tombstones []Tombstone, known Batch) (all Batch, spent int, err error) {
-	fresh := d.progress.begin(slices.Concat(tombstones, known.Tombstones))
-	defer d.progress.end(fresh)
-	var failing Batch
-	var failingSince time.Time
-	mayBeDeleted := map[Row]bool{}
-	policy := retry.Policy{FirstPause: 250 * time.Millisecond, LongestPause: 4 * time.Second, Retryable: func(failure error) bool {
-		return err == nil && fresh && d.mayRetry(failingSince, failure)
-	}}
-	_ = retry.Do(running, policy, func() error { // what still fails is reported below
-		var batch, done Batch
-		if !d.fetcher.slots.with(running, len(tombstones), func() {
-			batch = d.settler.Deleter.finish(ctx, d.log, d.settler.Deleter.deleteAll(ctx, tombstones).join(known))
-		}) {
-			return nil
-		}
-		for i, outcome := range batch.Outcomes {
-			if outcome.mayHaveDeleted() {
-				mayBeDeleted[batch.Tombstones[i].Row] = true
-			}
-		}
-		d.progress.heard(batch, failingSince.IsZero())
-		failing, done = batch.split(Outcome.transient)
-		tombstones, known = splitForRetry(failing.Tombstones, known)
-		all = all.join(done)
-		if err = d.report(ctx, running, done); len(failing.Tombstones) == 0 {
-			return nil
-		}
-		if failingSince.IsZero() {
-			failingSince = time.Now()
-		}
-		// A busy record is waited for the longest, so it speaks for the batch.
-		return &failing.Outcomes[max(0, slices.IndexFunc(failing.Outcomes, func(o Outcome) bool { return o.recordBusy }))].Reason
+		return summary, err
 	})
-	if reportErr := d.report(ctx, running, failing); err == nil {
-		err = reportErr
-	}
-	all = all.join(failing)
-	if outage := d.progress.judge(all); err == nil {
-		err = outage
-	}
-	return all, len(mayBeDeleted), err
-}
-
-// splitForRetry separates the failing tombstones to delete again from those whose outcome is known
-// and only has to be recorded. Deleting the latter again could exceed --max-deletes.
-func splitForRetry(failing []Tombstone, known Batch) (tombstones []Tombstone, stillKnown Batch) {
-	for _, tombstone := range failing {
-		if i := slices.Index(known.Tombstones, tombstone); i >= 0 {
-			stillKnown.Tombstones, stillKnown.Outcomes = append(stillKnown.Tombstones, tombstone), append(stillKnown.Outcomes, known.Outcomes[i])
-		} else {
-			tombstones = append(tombstones, tombstone)
+	drained.Recorded = d.job.closeRecord(ctx, d.log)
+	sentBack, statusErrs := parallel.Map(d.job.Hubs, len(d.hubs), func(h *Hub) (*status.SentBack, error) {
+		if err := h.Status.Finish(ctx); err != nil || ctx.Err() != nil {
+			return nil, err
 		}
-	}
-	return tombstones, stillKnown
-}
-
-// mayRetry decides for blobs that have been failing since then.
-func (d *Drain) mayRetry(since time.Time, failure error) bool {
-	if outageSince := d.progress.outageBegan(); !outageSince.IsZero() {
-		return d.mayWait(outageSince, failure)
-	}
-	notTheirOwn := fault.Is(failure, fault.Throttled) || fault.Is(failure, Unrecorded)
-	return (notTheirOwn || time.Since(since) < ownFailureTime) && d.mayWait(since, failure)
-}
-
-func (d *Drain) report(ctx, running context.Context, batch Batch) error {
-	if len(batch.Outcomes) == 0 {
-		return nil
-	}
-	d.settler.Observe(batch)
-	now, later := batch.Results()
-	began := time.Now()
-	policy := retry.Policy{FirstPause: failurePause, LongestPause: failurePause, Retryable: func(err error) bool {
-		return retry.Transient(err) && d.mayWait(began, err)
-	}}
-	reported, err := retry.Value(running, policy, func() (ReportSummary, error) {
-		return Aggregate(ctx, d.log, d.settler.Reporter, slices.Concat(now, later))
+		return d.job.documents.SentBack(ctx, h.Config)
 	})
-	d.progress.count(batch, len(batch.Outcomes)-reported.Reported-reported.Duplicates)
-	return err
+
+	pending := false
+	for i, h := range d.job.Hubs {
+		drained.Hubs = append(drained.Hubs, hubResult(h.Config, summaries[i], errs[i]))
+		drained.Hubs[i].SentBack = sentBack[i]
+		// Without the status, only a success shows that nothing waits in the scheduler's backoff.
+		unseen := statusErrs[i] != nil && h.tuning.RecordDeletes && summaries[i].With(scheduler.Deleted) == 0
+		pending = pending || sentBack[i] != nil || unseen
+	}
+	drained.Hubs, err = d.job.withRefused(drained.Hubs, Failed)
+	drained.DrainSummary, drained.StatusErr = DrainSummary{Tally: dispositions.NewTally()}, cmp.Or(statusErrs...)
+	for _, one := range drained.Hubs {
+		drained.add(one.DrainSummary)
+	}
+	pending = pending || drained.With(scheduler.Retry) > 0 || drained.Unreported > 0 || drained.Ending == OnlyFailing || drained.Ending == LimitReached
+	drained.Run = drained.Run.End(ctx, err, pending)
+	drained.Seconds, drained.Error = drained.Run.EndedAt.Sub(drained.Run.StartedAt).Seconds(), drained.Run.Error
+	return drained, err
+}
+
+// Progress returns the counts so far, and any failure that the drain is waiting out. It may be called while Run runs.
+func (d *Drain) Progress() (sum DrainSummary, waitingOut *fault.Error) {
+	for _, one := range d.hubs {
+		sum.add(one.progress.summary())
+		waitingOut = cmp.Or(one.progress.waitingOut(), waitingOut)
+	}
+	return sum, waitingOut
+}
+
+func (s DrainSummary) statusOf() status.Run {
+	run := status.Run{Function: status.Drain, Published: int(s.Total())}
+	if s.Starved {
+		run.Cause = status.WindowFull
+	}
+	return run
+}
+
+func (s *DrainSummary) add(other DrainSummary) {
+	s.Add(other.Tally)
+	s.Unreported += other.Unreported
+	s.Approximate, s.Starved = s.Approximate || other.Approximate, s.Starved || other.Starved
+	if slices.Index(endings, other.Ending) > slices.Index(endings, s.Ending) {
+		s.Ending = other.Ending
+	}
 }

@@ -4,36 +4,38 @@ import (
 	"context"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"sexton/shared/core/fault"
+	"sexton/shared/core/pace"
 	"sexton/shared/core/retry"
+	"sexton/shared/durable/payload"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
-// DeleteLimit is the deletes that are left to one drain, or to those of several hubs.
-type DeleteLimit struct {
-	// mu serializes batches so that the limit is never exceeded.
-	mu   *semaphore.Weighted
-	left int
+// deleteLimit is --max-deletes, for the drains of all hubs.
+type deleteLimit struct {
+	budget *pace.Budget
+	// turn lets one batch at a time spend, since what it does not use goes back.
+	turn chan struct{}
 	// reached ends when nothing is left, and with it every hub's drain.
 	reached context.Context //nolint:containedctx // a signal
 	reach   context.CancelFunc
 }
 
-// NewDeleteLimit returns a limit of that many deletes, or nil for 0.
-func NewDeleteLimit(deletes int) *DeleteLimit {
+// newDeleteLimit returns nil for 0.
+func newDeleteLimit(deletes int64) *deleteLimit {
 	if deletes == 0 {
 		return nil
 	}
-	limit := &DeleteLimit{mu: semaphore.NewWeighted(1), left: deletes}
+	limit := &deleteLimit{budget: pace.NewBudget(deletes), turn: make(chan struct{}, 1)}
 	limit.reached, limit.reach = context.WithCancel(context.Background())
 	return limit
 }
 
-func (d *Drain) deleteWithinLimit(ctx, running context.Context, tombstones []Tombstone) error {
-	limit := d.options.Limit
+func (d *hubDrain) deleteWithinLimit(ctx, running context.Context, tombstones []scheduler.Tombstone) error {
+	limit := d.limit
 	if limit == nil {
-		_, _, err := d.deleteAndReport(ctx, running, tombstones, Batch{})
+		_, _, err := d.deleteAndReport(ctx, running, tombstones, dispositions.Batch{})
 		return err
 	}
 	// The stall check must see that these rows are waiting.
@@ -42,14 +44,15 @@ func (d *Drain) deleteWithinLimit(ctx, running context.Context, tombstones []Tom
 	if err != nil {
 		return err
 	}
-	_ = limit.mu.Acquire(ctx, 1) // a publisher's context never ends
-	defer limit.mu.Release(1)
-	for len(read.Tombstones) > 0 && limit.left > 0 && running.Err() == nil {
-		var next Batch
-		next, read = read.cutAfter(limit.left, mayDelete)
-		deletes, known := next.split(mayDelete)
-		batch, spent, err := d.deleteAndReport(ctx, running, deletes.Tombstones, known)
-		if limit.left -= spent; limit.left <= 0 {
+	limit.turn <- struct{}{}
+	defer func() { <-limit.turn }()
+	for len(read.Tombstones) > 0 && !limit.budget.Spent() && running.Err() == nil {
+		allowed := limit.budget.Take(len(read.Tombstones))
+		var next dispositions.Batch
+		next, read = cutAfter(read, allowed, mayDelete)
+		going, known := next.Split(mayDelete)
+		batch, spent, err := d.deleteAndReport(ctx, running, going.Tombstones, known)
+		if limit.budget.Return(allowed - spent); limit.budget.Spent() {
 			limit.reach()
 		}
 		if err != nil {
@@ -63,43 +66,39 @@ func (d *Drain) deleteWithinLimit(ctx, running context.Context, tombstones []Tom
 	return nil
 }
 
-func (d *Drain) outageOutlasted() bool {
+func (d *hubDrain) outageOutlasted() bool {
 	since := d.progress.outageBegan()
-	return !since.IsZero() && time.Since(since) >= d.options.MaxOutage
+	return !since.IsZero() && time.Since(since) >= d.maxOutage
 }
 
 // mayDelete reports whether a blob whose preview had that outcome needs a part of the limit.
-func mayDelete(o Outcome) bool { return o.Reason.Cause == BlobDeleted || o.transient() }
+func mayDelete(o payload.Outcome) bool { return o.Cause == payload.Deleted || o.Transient() }
 
 // readAhead reads all the blobs at once, so that those which stay cost no call
 // each. It waits out an outage here, where that holds up no other hub.
-func (d *Drain) readAhead(ctx, running context.Context, tombstones []Tombstone) (read Batch, err error) {
-	preview := d.settler.Deleter.Preview
-	if preview == nil {
-		preview = func(context.Context, string) Outcome { return Outcome{Reason: fault.Error{Cause: BlobDeleted}} }
-	}
+func (d *hubDrain) readAhead(ctx, running context.Context, tombstones []scheduler.Tombstone) (read dispositions.Batch, err error) {
 	began := time.Now()
 	policy := retry.Policy{FirstPause: failurePause, LongestPause: 4 * time.Second, Retryable: func(err error) bool { return d.mayWait(began, err) }}
 	err = retry.Do(running, policy, func() error {
-		read = d.fetcher.Examine(ctx, tombstones, preview)
+		read = d.hub.fetcher.Preview(ctx, tombstones, d.hub.payloads.Check)
 		if outage := read.Outage(); outage != nil && retry.Transient(outage) {
 			return outage
 		}
 		return nil
 	})
 	if running.Err() != nil {
-		read, err = Batch{}, nil // the drain has stopped for another reason
+		read, err = dispositions.Batch{}, nil // the drain has stopped for another reason
 	}
 	return read, err
 }
 
 // cutAfter cuts a batch after its nth outcome that matches.
-func (b Batch) cutAfter(n int, match func(Outcome) bool) (head, rest Batch) {
+func cutAfter(b dispositions.Batch, n int, match func(payload.Outcome) bool) (head, rest dispositions.Batch) {
 	end := 0
 	for ; end < len(b.Outcomes) && n > 0; end++ {
 		if match(b.Outcomes[end]) {
 			n--
 		}
 	}
-	return Batch{Tombstones: b.Tombstones[:end], Outcomes: b.Outcomes[:end]}, Batch{Tombstones: b.Tombstones[end:], Outcomes: b.Outcomes[end:]}
+	return dispositions.Batch{Tombstones: b.Tombstones[:end], Outcomes: b.Outcomes[:end]}, dispositions.Batch{Tombstones: b.Tombstones[end:], Outcomes: b.Outcomes[end:]}
 }

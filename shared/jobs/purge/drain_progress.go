@@ -1,11 +1,12 @@
 package purge
 
 import (
-	"slices"
 	"sync"
 	"time"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 // same failing rows again, or an outage.
 type drainProgress struct {
 	mu         sync.Mutex
-	resolved   Tally
+	resolved   dispositions.Tally
 	failing    *failingRows
 	unreported int
 
@@ -37,11 +38,11 @@ type drainProgress struct {
 }
 
 func newDrainProgress() *drainProgress {
-	return &drainProgress{resolved: NewTally(), failing: newFailingRows()}
+	return &drainProgress{resolved: dispositions.NewTally(), failing: newFailingRows()}
 }
 
 // begin reports whether a batch holds a row that has not failed before.
-func (p *drainProgress) begin(tombstones []Tombstone) (fresh bool) {
+func (p *drainProgress) begin(tombstones []scheduler.Tombstone) (fresh bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.busy++
@@ -64,7 +65,7 @@ func (p *drainProgress) end(fresh bool) {
 
 // heard notes what one try of a batch shows of storage. A later try holds only
 // the rows that failed, so only a first try can show that all do.
-func (p *drainProgress) heard(batch Batch, firstTry bool) {
+func (p *drainProgress) heard(batch dispositions.Batch, firstTry bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -72,7 +73,7 @@ func (p *drainProgress) heard(batch Batch, firstTry bool) {
 		if firstTry && p.outageSince.IsZero() {
 			p.outageSince = time.Now()
 		}
-	case slices.ContainsFunc(batch.Outcomes, func(o Outcome) bool { return o.Reach == Answered }):
+	case batch.Answered():
 		p.answered, p.outageRows, p.outageSince = true, 0, time.Time{}
 	}
 }
@@ -85,14 +86,14 @@ func (p *drainProgress) outageBegan() time.Time {
 }
 
 // count takes the last outcomes of some rows.
-func (p *drainProgress) count(batch Batch, unreported int) {
+func (p *drainProgress) count(batch dispositions.Batch, unreported int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.unreported += unreported
 	p.repeats += len(batch.Outcomes)
 	for i, outcome := range batch.Outcomes {
 		p.failing.note(batch.Tombstones[i], outcome)
-		if outcome.Disposition() == Retry {
+		if dispositions.Of(outcome.Cause) == scheduler.Retry {
 			continue
 		}
 		if p.resolved.Count(outcome); unreported == 0 {
@@ -103,21 +104,21 @@ func (p *drainProgress) count(batch Batch, unreported int) {
 
 // judge returns an error once a whole window has been given up to an outage:
 // going on would only defer every row of the ledger.
-func (p *drainProgress) judge(batch Batch) error {
+func (p *drainProgress) judge(batch dispositions.Batch) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if outage := batch.Outage(); outage != nil {
 		_, failed := batch.Results()
 		p.outage, p.outageRows = outage, p.outageRows+len(failed)
 	}
-	if p.outageRows >= MaxWindow {
+	if p.outageRows >= scheduler.MaxWindow {
 		return p.outage
 	}
 	return nil
 }
 
 // stalled judges only by a fetch that succeeded, so a slow or failing scheduler is never taken for the end.
-func (p *drainProgress) stalled(fetchBegan time.Time, unpublished []Tombstone) bool {
+func (p *drainProgress) stalled(fetchBegan time.Time, unpublished []scheduler.Tombstone) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.failing.anyFresh(unpublished) {
@@ -159,7 +160,7 @@ func (p *drainProgress) waitingOut() *fault.Error {
 func (p *drainProgress) summary() DrainSummary {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	summary := DrainSummary{Tally: NewTally(), Unreported: p.unreported, Approximate: p.failing.estimated}
+	summary := DrainSummary{Tally: dispositions.NewTally(), Unreported: p.unreported, Approximate: p.failing.estimated}
 	summary.Add(p.resolved)
 	p.failing.addTo(&summary.Tally)
 	return summary

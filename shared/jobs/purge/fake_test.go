@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/payload"
+	"sexton/shared/durable/scheduler"
 )
 
 // These tests run on synctest's clock, so their pauses take no time.
@@ -18,21 +21,21 @@ const roundTrip = 25 * time.Millisecond
 
 var (
 	quiet    = slog.New(slog.DiscardHandler)
-	defaults = Settings{Window: MaxWindow, RedeliverAfter: 5 * time.Minute, ErrorBackoff: time.Minute}
+	defaults = hub.Tuning{Window: scheduler.MaxWindow, RedeliverAfter: 5 * time.Minute, ErrorBackoff: time.Minute}
 )
 
 func failure(cause fault.Cause) error { return &fault.Error{Cause: cause} }
 
-func outcome(cause fault.Cause, reach Reach) Outcome {
-	return Outcome{Reason: fault.Error{Cause: cause}, Reach: reach, DeleteSent: cause == BlobDeleted || cause == Leased}
+func outcome(cause fault.Cause, reach payload.Reach) payload.Outcome {
+	return payload.Outcome{Reason: fault.Error{Cause: cause}, Reach: reach, ProvedOwned: cause == payload.Deleted || cause == payload.Leased}
 }
 
-var deleteDenied = Outcome{Reason: fault.Error{Cause: fault.Denied}, Reach: AccountFailed, DeleteSent: true}
+var deleteDenied = payload.Outcome{Reason: fault.Error{Cause: fault.Denied}, Reach: payload.AccountFailed, ProvedOwned: true}
 
-func tombstones(n int) []Tombstone {
-	rows := make([]Tombstone, n)
+func tombstones(n int) []scheduler.Tombstone {
+	rows := make([]scheduler.Tombstone, n)
 	for i := range rows {
-		rows[i] = Tombstone{Row: Row{Contract: Draft, PayloadID: int64(i)}, Token: strconv.Itoa(i)}
+		rows[i] = scheduler.Tombstone{ID: scheduler.TombstoneID{Contract: scheduler.Draft, PayloadID: int64(i)}, Token: strconv.Itoa(i)}
 	}
 	return rows
 }
@@ -44,12 +47,12 @@ type fakeLedger struct {
 	clamp int
 	// refuse fails a fetch of that limit, and refuseReport a report.
 	refuse       func(limit int) error
-	refuseReport func([]Result) error
+	refuseReport func([]scheduler.Result) error
 
 	mu      sync.Mutex
-	rows    []Tombstone
+	rows    []scheduler.Tombstone
 	dueAt   map[int64]time.Time
-	reports [][]Result
+	reports [][]scheduler.Result
 	// served is how many rows from the front a fetch has reached, so that a report need not look at the rest.
 	served int
 }
@@ -58,7 +61,7 @@ func newLedger(n int) *fakeLedger {
 	return &fakeLedger{rows: tombstones(n), dueAt: map[int64]time.Time{}, backoff: time.Hour}
 }
 
-func (l *fakeLedger) Fetch(_ context.Context, limit int) (due []Tombstone, err error) {
+func (l *fakeLedger) Fetch(_ context.Context, limit int) (due []scheduler.Tombstone, err error) {
 	defer time.Sleep(roundTrip)
 	if l.refuse != nil {
 		if err := l.refuse(limit); err != nil {
@@ -69,14 +72,14 @@ func (l *fakeLedger) Fetch(_ context.Context, limit int) (due []Tombstone, err e
 	defer l.mu.Unlock()
 	now := time.Now()
 	for i := 0; i < len(l.rows) && len(due) < min(limit, cmp.Or(l.clamp, limit)); i++ {
-		if row := l.rows[i]; !l.dueAt[row.Row.PayloadID].After(now) {
+		if row := l.rows[i]; !l.dueAt[row.ID.PayloadID].After(now) {
 			due, l.served = append(due, row), max(l.served, i+1)
 		}
 	}
 	return due, nil
 }
 
-func (l *fakeLedger) Report(_ context.Context, _ Contract, results []Result) error {
+func (l *fakeLedger) Report(_ context.Context, _ scheduler.Contract, results []scheduler.Result) error {
 	time.Sleep(roundTrip)
 	if l.refuseReport != nil {
 		if err := l.refuseReport(results); err != nil {
@@ -86,17 +89,17 @@ func (l *fakeLedger) Report(_ context.Context, _ Contract, results []Result) err
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.reports = append(l.reports, results)
-	reported := map[Row]Disposition{}
+	reported := map[scheduler.TombstoneID]scheduler.Disposition{}
 	for _, result := range results {
-		reported[result.Row] = result.Disposition
+		reported[result.ID] = result.Disposition
 	}
-	kept := min(len(l.rows), max(l.served, MaxWindow))
+	kept := min(len(l.rows), max(l.served, scheduler.MaxWindow))
 	for _, tombstone := range slices.Backward(l.rows[:kept]) {
-		row := &tombstone.Row
+		row := &tombstone.ID
 		switch reported[*row] {
-		case Deleted, Quarantined:
+		case scheduler.Deleted, scheduler.Quarantined:
 			continue
-		case Retry:
+		case scheduler.Retry:
 			row.Revision++
 			l.dueAt[row.PayloadID] = time.Now().Add(l.backoff)
 		}
@@ -108,11 +111,11 @@ func (l *fakeLedger) Report(_ context.Context, _ Contract, results []Result) err
 }
 
 // resolve is a Publish whose rows are reported as deleted a little later.
-func (l *fakeLedger) resolve(ctx context.Context, rows []Tombstone) error {
+func (l *fakeLedger) resolve(ctx context.Context, rows []scheduler.Tombstone) error {
 	time.Sleep(4 * roundTrip)
-	results := make([]Result, len(rows))
+	results := make([]scheduler.Result, len(rows))
 	for i, row := range rows {
-		results[i] = Result{row.Row, Deleted}
+		results[i] = scheduler.Result{row.ID, scheduler.Deleted}
 	}
-	return l.Report(ctx, Draft, results)
+	return l.Report(ctx, scheduler.Draft, results)
 }

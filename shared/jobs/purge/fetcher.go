@@ -1,6 +1,7 @@
 package purge
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -9,7 +10,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/core/pace"
 	"sexton/shared/core/retry"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
 const (
@@ -26,43 +31,34 @@ const (
 
 // Ledger serves the first due tombstones, and the same ones until they are reported.
 type Ledger interface {
-	Fetch(ctx context.Context, limit int) ([]Tombstone, error)
+	Fetch(ctx context.Context, limit int) ([]scheduler.Tombstone, error)
 }
 
 // Publish hands tombstones to the next stage. It sets its own deadline. After an
 // error all of them count as unpublished.
-type Publish func(context.Context, []Tombstone) error
+type Publish func(context.Context, []scheduler.Tombstone) error
 
 // Fetcher is the first stage. It keeps the ledger's window full.
 type Fetcher struct {
 	ledger        Ledger
-	settings      Settings
+	settings      hub.Tuning
 	firstInterval time.Duration
 	// The limits outlive a run, so that runs in quick succession share them.
 	queue, overflow rateLimit
 	slots           blobSlots
 }
 
-// NewFetcher returns the Fetcher of a process's only hub.
-func NewFetcher(ledger Ledger, settings Settings) *Fetcher {
-	return NewShares(settings, []Settings{settings}).Fetcher(ledger, settings)
-}
-
 // Pace waits until the hub's rate allows that many blobs, for work outside a run.
-func (f *Fetcher) Pace(ctx context.Context, blobs int) error {
-	for ; blobs > 0; blobs -= f.queue.chunkSize() {
-		if !f.queue.wait(ctx, min(blobs, f.queue.chunkSize())) {
-			return &fault.Error{Cause: fault.Canceled}
-		}
-	}
-	return nil
-}
+func (f *Fetcher) Pace(ctx context.Context, blobs int) error { return f.queue.wait(ctx, blobs) }
 
-// Examine is the function [Examine] within the blobs that the process may work on
-// at once. It leaves out the tombstones that were not reached before ctx ended, or while storage hangs.
-func (f *Fetcher) Examine(ctx context.Context, tombstones []Tombstone, work func(context.Context, string) Outcome) (all Batch) {
-	for chunk := range slices.Chunk(tombstones, BatchSize) {
-		f.slots.with(ctx, len(chunk), func() { all = all.join(Examine(ctx, chunk, work)) })
+// Preview returns the outcomes that deletes would have, after only reads, within the blobs that the process
+// may work on at once. It leaves out the tombstones that were not reached before ctx ended, or while storage hangs.
+func (f *Fetcher) Preview(ctx context.Context, tombstones []scheduler.Tombstone, check Check) (all dispositions.Batch) {
+	for chunk := range slices.Chunk(tombstones, dispositions.BatchSize) {
+		f.slots.with(ctx, len(chunk), func() {
+			read, _ := checkAll(ctx, nil, chunk, check)
+			all = all.Join(read)
+		})
 		if outage := all.Outage(); outage != nil && outage.Cause == fault.Timeout {
 			break
 		}
@@ -82,20 +78,16 @@ type FetchSummary struct {
 	Stuck bool
 	// Clamp is the size of a full window that the scheduler seems to keep below the limit, or zero.
 	Clamp int
+	// WindowPercent is how full the average reply was.
+	WindowPercent int
 }
 
 // Answered reports whether any fetch succeeded.
 func (s FetchSummary) Answered() bool { return s.Fetched > 0 || s.Drained }
 
-// Run fetches and publishes until the ledger is empty or ctx ends, and then
-// waits for the sends under way. The end of ctx is no error.
-func (f *Fetcher) Run(ctx context.Context, publish Publish) (FetchSummary, error) {
-	return f.RunWithOverflow(ctx, publish, nil)
-}
-
-// RunWithOverflow is [Fetcher.Run] that gives overflow what a backlog brings
-// beyond the queue's rate, up to the overflow rate.
-func (f *Fetcher) RunWithOverflow(ctx context.Context, publish, overflow Publish) (FetchSummary, error) {
+// Run fetches and publishes until the ledger is empty or ctx ends, and then waits for the sends under way. The
+// end of ctx is no error. Overflow, if set, takes what a backlog brings beyond the queue's rate, up to the overflow rate.
+func (f *Fetcher) Run(ctx context.Context, publish, overflow Publish) (FetchSummary, error) {
 	run := &fetchRun{Fetcher: f, publish: publish}
 	if f.settings.OverflowRate > 0 {
 		run.publishOverflow = overflow
@@ -103,14 +95,8 @@ func (f *Fetcher) RunWithOverflow(ctx context.Context, publish, overflow Publish
 	return run.run(ctx)
 }
 
-// FirstWindow returns the rows that a run would begin with.
-func (f *Fetcher) FirstWindow(ctx context.Context) ([]Tombstone, error) {
-	due, _, err := f.Peek(ctx)
-	return due, err
-}
-
-// Peek is [Fetcher.FirstWindow] that also says whether more may be due. One fetch cannot rule out a clamp.
-func (f *Fetcher) Peek(ctx context.Context) (due []Tombstone, more bool, err error) {
+// Peek returns the tombstones that a run would begin with, and whether more may be due. One fetch cannot rule out a clamp.
+func (f *Fetcher) Peek(ctx context.Context) (due []scheduler.Tombstone, more bool, err error) {
 	run := fetchRun{Fetcher: f, limit: f.settings.Window}
 	if due, err = run.fetch(ctx); err == nil && !run.summary.Answered() {
 		err = fault.Of(ctx.Err())
@@ -121,11 +107,8 @@ func (f *Fetcher) Peek(ctx context.Context) (due []Tombstone, more bool, err err
 type fetchRun struct {
 	*Fetcher
 	publish, publishOverflow Publish
-	// giveUp, if set, can end the run. It learns when each fetch that had rows
-	// began, and which of them are about to be published.
-	giveUp func(began time.Time, unpublished []Tombstone) bool
-	// keepTrying, if set, can extend the retries of a fetch that has failed since then.
-	keepTrying func(since time.Time, err error) bool
+	// drain is set in a drain, which waits longer for a failing scheduler, and ends when it gets nowhere.
+	drain *hubDrain
 
 	window     *window
 	sends      errgroup.Group
@@ -143,6 +126,7 @@ func (r *fetchRun) run(ctx context.Context) (FetchSummary, error) {
 	_ = r.sends.Wait() // sends tell the window how they ended
 	sent := r.window.sends()
 	r.summary.Published, r.summary.Unpublished, r.summary.Overflowed = sent.published, sent.unpublished, int(r.overflowed.Load())
+	r.summary.WindowPercent = 100 * r.summary.Fetched / max(1, r.summary.Fetches*cmp.Or(r.summary.Clamp, r.settings.Window))
 	if err == nil && !r.summary.Drained {
 		err = sent.lastErr
 	}
@@ -160,34 +144,34 @@ func (r *fetchRun) loop(ctx context.Context) error {
 			if !retry.Transient(err) {
 				return err
 			}
-			if !sleep(ctx, failurePause) {
+			if pace.Sleep(ctx, failurePause) != nil {
 				return nil
 			}
 		}
 		unpublished, turnover := r.window.advance(due)
 		interval, moved = nextInterval(interval, turnover), moved || turnover > 0
 		r.summary.Stuck = r.summary.Full && !moved && r.summary.Fetches > readsOfARow
-		if r.giveUp != nil && r.giveUp(began, unpublished) {
+		if r.drain != nil && r.drain.progress.stalled(began, unpublished) {
 			return nil
 		}
-		if !r.send(ctx, unpublished) || !sleep(ctx, interval-time.Since(began)) {
+		if !r.send(ctx, unpublished) || pace.Sleep(ctx, interval-time.Since(began)) != nil {
 			return nil
 		}
 	}
 }
 
 // fetch returns the due tombstones, or none when the run is over. It retries a brief failure.
-func (r *fetchRun) fetch(ctx context.Context) ([]Tombstone, error) {
+func (r *fetchRun) fetch(ctx context.Context) ([]scheduler.Tombstone, error) {
 	began, failures := time.Now(), 0
 	policy := retry.Policy{FirstPause: failurePause, LongestPause: failurePause, Retryable: func(err error) bool {
 		failures++
-		return retry.Transient(err) && ((r.keepTrying != nil && r.keepTrying(began, err)) || failures < maxFetchFailures)
+		return retry.Transient(err) && ((r.drain != nil && r.drain.waitsForScheduler(r.summary, began, err)) || failures < maxFetchFailures)
 	}}
-	return retry.Value(ctx, policy, func() ([]Tombstone, error) { return r.fetchWhatFits(ctx) })
+	return retry.Value(ctx, policy, func() ([]scheduler.Tombstone, error) { return r.fetchWhatFits(ctx) })
 }
 
 // fetchWhatFits halves the limit while the reply would be too large.
-func (r *fetchRun) fetchWhatFits(ctx context.Context) ([]Tombstone, error) {
+func (r *fetchRun) fetchWhatFits(ctx context.Context) ([]scheduler.Tombstone, error) {
 	for {
 		due, err := r.ledger.Fetch(ctx, r.limit)
 		r.summary.Fetches++
@@ -208,7 +192,7 @@ func (r *fetchRun) fetchWhatFits(ctx context.Context) ([]Tombstone, error) {
 			r.limit /= 2
 		case fault.Is(err, fault.TooLarge):
 			named := *fault.Of(err)
-			named.Code = TombstoneTooLargeCode
+			named.Code = scheduler.TombstoneTooLargeCode
 			return nil, &named
 		default:
 			return nil, err
@@ -218,12 +202,12 @@ func (r *fetchRun) fetchWhatFits(ctx context.Context) ([]Tombstone, error) {
 
 // send starts the sends at the rate, without waiting for them. It reports
 // whether the run may go on.
-func (r *fetchRun) send(ctx context.Context, tombstones []Tombstone) bool {
+func (r *fetchRun) send(ctx context.Context, tombstones []scheduler.Tombstone) bool {
 	if r.publishOverflow != nil && r.summary.Full {
 		return r.sendBacklog(ctx, tombstones)
 	}
 	for chunk := range slices.Chunk(tombstones, r.queue.chunkSize()) {
-		if !r.queue.wait(ctx, len(chunk)) {
+		if r.queue.wait(ctx, len(chunk)) != nil {
 			return false
 		}
 		r.start(ctx, 0, chunk, r.publish)
@@ -232,7 +216,7 @@ func (r *fetchRun) send(ctx context.Context, tombstones []Tombstone) bool {
 }
 
 // sendBacklog gives the queue all that it has room for, and the overflow the rest.
-func (r *fetchRun) sendBacklog(ctx context.Context, tombstones []Tombstone) bool {
+func (r *fetchRun) sendBacklog(ctx context.Context, tombstones []scheduler.Tombstone) bool {
 	take := func(limit rateLimit, publish Publish) bool {
 		size := min(len(tombstones), limit.chunkSize())
 		wait, reserved := limit.reserve(size, queueLookahead)
@@ -242,7 +226,7 @@ func (r *fetchRun) sendBacklog(ctx context.Context, tombstones []Tombstone) bool
 		}
 		return reserved
 	}
-	overflow := func(ctx context.Context, chunk []Tombstone) error {
+	overflow := func(ctx context.Context, chunk []scheduler.Tombstone) error {
 		err := r.publishOverflow(ctx, chunk)
 		if err == nil {
 			r.overflowed.Add(int64(len(chunk)))
@@ -255,14 +239,14 @@ func (r *fetchRun) sendBacklog(ctx context.Context, tombstones []Tombstone) bool
 		sent := r.window.sends()
 		connecting := r.started > 0 && sent.published+sent.unpublished == 0
 		if connecting || (!take(r.queue, r.publish) && !take(r.overflow, overflow)) {
-			sleep(ctx, queueLookahead/8)
+			_ = pace.Sleep(ctx, queueLookahead/8) // the loop looks at ctx
 		}
 	}
 	return ctx.Err() == nil
 }
 
 // start publishes a chunk after the wait, even if the run's budget ends meanwhile.
-func (r *fetchRun) start(ctx context.Context, wait time.Duration, chunk []Tombstone, publish Publish) {
+func (r *fetchRun) start(ctx context.Context, wait time.Duration, chunk []scheduler.Tombstone, publish Publish) {
 	r.started++
 	r.sends.Go(func() error {
 		time.Sleep(wait)
@@ -276,15 +260,4 @@ func (r *fetchRun) start(ctx context.Context, wait time.Duration, chunk []Tombst
 func ended(ctx context.Context) bool {
 	deadline, set := ctx.Deadline()
 	return ctx.Err() != nil || (set && time.Until(deadline) < 50*time.Millisecond)
-}
-
-// sleep reports whether ctx outlasted the pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	if pause > 0 {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
 }

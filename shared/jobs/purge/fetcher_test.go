@@ -14,15 +14,18 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
-func runFor(t *testing.T, budget time.Duration, ledger Ledger, settings Settings, publish Publish) (FetchSummary, error) {
+func runFor(t *testing.T, budget time.Duration, ledger Ledger, settings hub.Tuning, publish Publish) (FetchSummary, error) {
 	ctx, cancel := context.WithTimeout(t.Context(), budget)
 	defer cancel()
 	return NewFetcher(ledger, settings).Run(ctx, publish)
 }
 
-func ignore(context.Context, []Tombstone) error { return nil }
+func ignore(context.Context, []scheduler.Tombstone) error { return nil }
 
 func TestBacklogDrainsInOneRunAndEachRowIsPublishedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -49,7 +52,7 @@ func TestStuckWindowIsFetchedSlowlyAndRedelivered(t *testing.T) {
 		summary, err := runFor(t, 100*time.Second, newLedger(5000), settings, ignore)
 		require.NoError(t, err)
 		assert.InDelta(t, 68, summary.Fetches, 5)
-		assert.Equal(t, 3*MaxWindow, summary.Published)
+		assert.Equal(t, 3*scheduler.MaxWindow, summary.Published)
 	})
 }
 
@@ -58,9 +61,9 @@ func TestFetchesRepeatATombstoneAtMostSixTimesAtAnySpeed(t *testing.T) {
 		for _, batchTime := range []time.Duration{170 * time.Millisecond, time.Second} {
 			synctest.Test(t, func(t *testing.T) {
 				ledger, instances := newLedger(20_000), semaphore.NewWeighted(deleters)
-				summary, err := runFor(t, time.Hour, ledger, defaults, func(ctx context.Context, rows []Tombstone) error {
+				summary, err := runFor(t, time.Hour, ledger, defaults, func(ctx context.Context, rows []scheduler.Tombstone) error {
 					_ = instances.Acquire(ctx, 1) // ctx never ends
-					time.Sleep(batchTime * time.Duration(len(rows)) / BatchSize)
+					time.Sleep(batchTime * time.Duration(len(rows)) / dispositions.BatchSize)
 					instances.Release(1)
 					return ledger.resolve(ctx, rows)
 				})
@@ -74,14 +77,14 @@ func TestFetchesRepeatATombstoneAtMostSixTimesAtAnySpeed(t *testing.T) {
 func TestHubsThatShareTheDeletersRepeatATombstoneAtMostSixTimes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const rows = 2500
-		hubs := slices.Repeat([]Settings{defaults}, 8)
+		hubs := slices.Repeat([]hub.Tuning{defaults}, 8)
 		shares, instances := NewShares(defaults, hubs), semaphore.NewWeighted(8)
 		var fetched atomic.Int64
 		var runs sync.WaitGroup
 		for _, settings := range hubs {
 			runs.Go(func() {
 				ledger := newLedger(rows)
-				summary, err := shares.Fetcher(ledger, settings).Run(t.Context(), func(ctx context.Context, batch []Tombstone) error {
+				summary, err := shares.Fetcher(ledger, settings).Run(t.Context(), func(ctx context.Context, batch []scheduler.Tombstone) error {
 					_ = instances.Acquire(ctx, 1) // ctx never ends
 					time.Sleep(time.Duration(len(batch)) * 3 * time.Millisecond)
 					instances.Release(1)
@@ -97,7 +100,7 @@ func TestHubsThatShareTheDeletersRepeatATombstoneAtMostSixTimes(t *testing.T) {
 }
 
 func TestOverflowTakesOnlyWhatABacklogBringsBeyondTheQueue(t *testing.T) {
-	for rows, want := range map[int]struct{ queued, overflowed int }{MaxWindow - 1: {MaxWindow - 1, 0}, 50_000: {4000, 10_000}} {
+	for rows, want := range map[int]struct{ queued, overflowed int }{scheduler.MaxWindow - 1: {scheduler.MaxWindow - 1, 0}, 50_000: {4000, 10_000}} {
 		synctest.Test(t, func(t *testing.T) {
 			ledger, settings := newLedger(rows), defaults
 			settings.MaxRate, settings.OverflowRate = 400, 1000
@@ -115,7 +118,7 @@ func TestHubsShareTheRateFairly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		app, slow := defaults, defaults
 		app.MaxRate, slow.MaxRate = 400, 40
-		hubs := []Settings{app, app, slow}
+		hubs := []hub.Tuning{app, app, slow}
 		shares, published := NewShares(app, hubs), make([]int, len(hubs))
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 		defer cancel()
@@ -150,7 +153,7 @@ func TestFailedSendsCountAsUnpublished(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ledger := newLedger(600)
 		var sends atomic.Int32
-		summary, err := runFor(t, time.Minute, ledger, defaults, func(ctx context.Context, rows []Tombstone) error {
+		summary, err := runFor(t, time.Minute, ledger, defaults, func(ctx context.Context, rows []scheduler.Tombstone) error {
 			if sends.Add(1) <= 3 {
 				return failure(fault.Throttled)
 			}
@@ -165,7 +168,7 @@ func TestFailedSendsCountAsUnpublished(t *testing.T) {
 func TestBrokenBrokerFailsTheRunWithoutATightLoop(t *testing.T) {
 	for cause, mostFetches := range map[fault.Cause]int{fault.Network: 65, fault.Denied: 2, fault.Internal: 2} {
 		synctest.Test(t, func(t *testing.T) {
-			summary, err := runFor(t, time.Minute, newLedger(600), defaults, func(context.Context, []Tombstone) error {
+			summary, err := runFor(t, time.Minute, newLedger(600), defaults, func(context.Context, []scheduler.Tombstone) error {
 				if cause == fault.Internal {
 					panic("in a send")
 				}

@@ -1,12 +1,17 @@
 package purge
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
+
+	"sexton/shared/core/pace"
+	"sexton/shared/durable/hub"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
 // Shares is what the hubs of one process share, so that their limits hold in sum.
@@ -17,8 +22,17 @@ type Shares struct {
 	hubs            int
 }
 
-// NewShares takes the limits of the sum from the app's settings.
-func NewShares(app Settings, hubs []Settings) *Shares {
+// Shares returns what the hubs of the settings share.
+func (c *Config) Shares() *Shares {
+	var tunings []hub.Tuning
+	for _, h := range c.Hubs.All {
+		tunings = append(tunings, h.Tuning.Value)
+	}
+	return newShares(c.app, tunings)
+}
+
+// newShares takes the limits of the sum from the app's settings.
+func newShares(app hub.Tuning, hubs []hub.Tuning) *Shares {
 	overflow := app.OverflowRate
 	for _, hub := range hubs {
 		if app.OverflowRate == 0 {
@@ -27,7 +41,7 @@ func NewShares(app Settings, hubs []Settings) *Shares {
 	}
 	s := &Shares{
 		queue: newLimiter(app.MaxRate), overflow: newLimiter(overflow),
-		deleting: semaphore.NewWeighted(4 * BatchSize), blobsOfAHub: BatchSize, hubs: max(len(hubs), 1),
+		deleting: semaphore.NewWeighted(4 * dispositions.BatchSize), blobsOfAHub: dispositions.BatchSize, hubs: max(len(hubs), 1),
 	}
 	if len(hubs) == 1 {
 		s.blobsOfAHub = MaxBlobsAtOnce
@@ -36,7 +50,7 @@ func NewShares(app Settings, hubs []Settings) *Shares {
 }
 
 // Fetcher returns the Fetcher of one of the hubs.
-func (s *Shares) Fetcher(ledger Ledger, settings Settings) *Fetcher {
+func (s *Shares) Fetcher(ledger Ledger, settings hub.Tuning) *Fetcher {
 	return &Fetcher{
 		ledger: ledger, settings: settings, firstInterval: firstInterval(s.hubs),
 		queue:    rateLimit{newLimiter(settings.MaxRate), s.queue},
@@ -45,13 +59,7 @@ func (s *Shares) Fetcher(ledger Ledger, settings Settings) *Fetcher {
 	}
 }
 
-func newLimiter(perSecond int) *rate.Limiter {
-	if perSecond == 0 {
-		return rate.NewLimiter(rate.Inf, BatchSize)
-	}
-	// A tenth of a second's worth at a time keeps every second near the rate.
-	return rate.NewLimiter(rate.Limit(perSecond), min(BatchSize, max(1, perSecond/10)))
-}
+func newLimiter(perSecond int) *rate.Limiter { return pace.Limiter(perSecond, dispositions.BatchSize) }
 
 // rateLimit is a hub's own rate and that of all hubs. A limiter serves its
 // waiters in order, and each hub waits for one chunk, so the hubs take turns.
@@ -59,9 +67,9 @@ type rateLimit [2]*rate.Limiter
 
 func (l rateLimit) chunkSize() int { return min(l[0].Burst(), l[1].Burst()) }
 
-// wait reports whether the rows' turn came before the end of ctx.
-func (l rateLimit) wait(ctx context.Context, rows int) bool {
-	return l[0].WaitN(ctx, rows) == nil && l[1].WaitN(ctx, rows) == nil
+// wait returns when it is the turn of that many tombstones, or with the error of ctx.
+func (l rateLimit) wait(ctx context.Context, rows int) error {
+	return cmp.Or(pace.Wait(ctx, l[0], rows), pace.Wait(ctx, l[1], rows))
 }
 
 // reserve takes a turn for the rows if it comes within longestWait.

@@ -1,8 +1,12 @@
 package purge
 
 import (
+	"hash/maphash"
+	"math"
 	"sync"
 	"time"
+
+	"sexton/shared/durable/scheduler"
 )
 
 // window remembers which rows of the latest fetch are published. A row that
@@ -11,8 +15,8 @@ type window struct {
 	redeliverAfter time.Duration
 
 	mu          sync.Mutex
-	publishedAt map[Row]time.Time
-	spare       map[Row]time.Time
+	publishedAt map[scheduler.TombstoneID]time.Time
+	spare       map[scheduler.TombstoneID]time.Time
 	totals      sendTotals
 	// newErr is a failure that takeSendErr has not passed on yet.
 	newErr error
@@ -25,13 +29,13 @@ type sendTotals struct {
 }
 
 func newWindow(redeliverAfter time.Duration) *window {
-	return &window{redeliverAfter: redeliverAfter, publishedAt: map[Row]time.Time{}, spare: map[Row]time.Time{}}
+	return &window{redeliverAfter: redeliverAfter, publishedAt: map[scheduler.TombstoneID]time.Time{}, spare: map[scheduler.TombstoneID]time.Time{}}
 }
 
 // advance moves to a new fetch and returns the rows to publish: those that are
 // new, whose send failed, or that are due for redelivery. Turnover is the share
 // of the published rows that have left the window.
-func (w *window) advance(due []Tombstone) (unpublished []Tombstone, turnover float64) {
+func (w *window) advance(due []scheduler.Tombstone) (unpublished []scheduler.Tombstone, turnover float64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := time.Now()
@@ -39,7 +43,7 @@ func (w *window) advance(due []Tombstone) (unpublished []Tombstone, turnover flo
 	clear(next)
 	stayed := 0
 	for _, tombstone := range due {
-		at, known := w.publishedAt[tombstone.Row]
+		at, known := w.publishedAt[tombstone.ID]
 		if known {
 			stayed++
 		}
@@ -47,7 +51,7 @@ func (w *window) advance(due []Tombstone) (unpublished []Tombstone, turnover flo
 			at = now
 			unpublished = append(unpublished, tombstone)
 		}
-		next[tombstone.Row] = at
+		next[tombstone.ID] = at
 	}
 	if before := len(w.publishedAt); stayed < before {
 		turnover = float64(before-stayed) / float64(before)
@@ -66,7 +70,7 @@ func (w *window) takeSendErr() error {
 }
 
 // sent records how a send ended.
-func (w *window) sent(tombstones []Tombstone, err error) {
+func (w *window) sent(tombstones []scheduler.Tombstone, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.totals.lastErr = err
@@ -77,7 +81,7 @@ func (w *window) sent(tombstones []Tombstone, err error) {
 	w.totals.unpublished += len(tombstones)
 	w.newErr = err
 	for _, tombstone := range tombstones {
-		delete(w.publishedAt, tombstone.Row)
+		delete(w.publishedAt, tombstone.ID)
 	}
 }
 
@@ -85,4 +89,81 @@ func (w *window) sends() sendTotals {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.totals
+}
+
+const (
+	// handful is so few tombstones that equal replies are taken for chance.
+	handful = 10
+	// likelyClamp is so many that equal replies are suspect with no other evidence.
+	likelyClamp = 100
+	// refillsOfAClamp is how often others must take the place of tombstones that left.
+	refillsOfAClamp = 2
+)
+
+var tokenSeed = maphash.MakeSeed()
+
+// clampWatch notices a scheduler that serves fewer tombstones than the limit
+// although more are due. No reply says so, but replies then keep one size.
+type clampWatch struct {
+	largest int
+	// tokens is a sum over the last reply's tokens, which a retry does not change.
+	tokens uint64
+	// repeats counts the replies in a row of the largest size, and refills those with other tokens.
+	repeats, refills int
+	// shrank says that tombstones left and none took their place.
+	shrank bool
+}
+
+// clamped takes the next reply, and reports whether it seems to be cut short.
+func (c *clampWatch) clamped(due []scheduler.Tombstone) bool {
+	if len(due) < c.largest {
+		*c = clampWatch{largest: c.largest, shrank: true}
+		return false
+	}
+	if len(due) > c.largest {
+		*c = clampWatch{largest: len(due)}
+	}
+	var tokens uint64
+	for _, tombstone := range due {
+		tokens += maphash.String(tokenSeed, tombstone.Token)
+	}
+	if c.repeats > 0 && tokens != c.tokens {
+		c.refills++
+	}
+	c.tokens, c.repeats = tokens, c.repeats+1
+	refilled := len(due) > handful && c.refills >= refillsOfAClamp
+	// Tombstones that come straight back after a retry never show what is behind them.
+	unmoving := len(due) >= likelyClamp && c.repeats > readsOfARow && !c.shrank
+	return refilled || unmoving
+}
+
+const (
+	// readsOfARow is how many fetches may return a tombstone, on average.
+	readsOfARow = 5
+	// paceGain is how strongly one fetch changes the interval.
+	paceGain = 0.15
+
+	shortestInterval = 2 * time.Millisecond
+	longestInterval  = 2 * time.Second
+	// resumeInterval is the longest interval after a whole window has moved on.
+	resumeInterval = 250 * time.Millisecond
+)
+
+// firstInterval is where a run's pace starts. Hubs share the deleters, so the
+// more there are, the longer each one's window takes.
+func firstInterval(hubs int) time.Duration {
+	return time.Duration(min(hubs, 10)) * 50 * time.Millisecond
+}
+
+// nextInterval returns the time from the start of one fetch to the next. A fetch
+// repeats every unreported tombstone, so it pays only once a fifth of them has
+// gone. Turnover is the share that did since the last fetch. The corrections
+// cancel out only when that averages a fifth, however bursty the reports are.
+func nextInterval(last time.Duration, turnover float64) time.Duration {
+	longest := longestInterval
+	if turnover == 1 {
+		longest = resumeInterval
+	}
+	next := time.Duration(float64(last) * math.Exp(paceGain*(1-readsOfARow*turnover)))
+	return min(max(next, shortestInterval), longest)
 }

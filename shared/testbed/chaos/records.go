@@ -10,7 +10,8 @@ import (
 	"sexton/shared/azure/state"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
-	"sexton/shared/durable/deletions"
+	"sexton/shared/durable/deletes"
+	"sexton/shared/durable/payload"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/rig"
@@ -63,8 +64,8 @@ func (h *hub) checkLeftovers() error {
 func (c *run) checkRecord(ctx context.Context) error {
 	store := state.Open(config.FromMap(c.Settings).Reader())
 	defer store.Close()
-	recorded := map[deletions.Blob]bool{}
-	for entry, err := range deletions.Read(ctx, store, deletions.Filter{}) {
+	recorded := map[payload.Address]bool{}
+	for entry, err := range deletes.Read(ctx, store, deletes.Filter{}) {
 		if err != nil {
 			return err
 		}
@@ -75,7 +76,7 @@ func (c *run) checkRecord(ctx context.Context) error {
 	}
 	for _, hub := range c.hubs {
 		for _, one := range hub.seeded {
-			confirmed, onRecord := recorded[deletions.Blob{Account: hub.Endpoint, Container: rig.Container, Name: one.Name}]
+			confirmed, onRecord := recorded[payload.Address{Account: hub.Endpoint, Container: rig.Container, Name: one.Name}]
 			_, exists := hub.Blobs.Get(rig.Container, one.Name)
 			deleted := !exists && (one.Kind == rig.Owned || one.Kind == rig.Unmarked)
 			if (deleted && !onRecord) || (confirmed && !deleted) {

@@ -21,10 +21,10 @@ import (
 
 	"sexton/shared/core/fault"
 	"sexton/shared/core/result"
-	"sexton/shared/durable/deletions"
+	"sexton/shared/durable/deletes"
+	"sexton/shared/durable/payload"
 	"sexton/shared/jobs/collect"
 	"sexton/shared/jobs/collect/setup"
-	"sexton/shared/jobs/purge"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/checkout"
 	"sexton/shared/testbed/cli"
@@ -297,7 +297,7 @@ func TestOnlyWhatIsStillAnUnchangedOrphanGoes(t *testing.T) {
 	applied := h.apply(3)
 	assert.ElementsMatch(t, orphans[4:], h.gone())
 	assert.EqualValues(t, 1, applied.Kept[collect.Referenced].Blobs)
-	assert.Equal(t, map[fault.Cause]int64{purge.Leased: 1}, applied.Failed)
+	assert.Equal(t, map[fault.Cause]int64{payload.Leased: 1}, applied.Failed)
 	assert.Equal(t, applied.Planned.Blobs, applied.Deleted.Blobs+applied.MaybeDeleted+applied.Gone+2)
 	assert.Equal(t, result.Incomplete, applied.Run.Ending)
 }
@@ -324,7 +324,7 @@ func TestARunThatIsStoppedIsOnRecordAndCanBeRepeated(t *testing.T) {
 
 			var recorded []string
 			stdout, _ := h.run(0, "deleted", "--json")
-			for entry := range cli.Lines[deletions.Entry](stdout) {
+			for entry := range cli.Lines[deletes.Entry](stdout) {
 				assert.Equal(t, "collect", entry.By)
 				assert.Zero(t, entry.Hub, "it is filed under the container")
 				recorded = append(recorded, entry.Name)

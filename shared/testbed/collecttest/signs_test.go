@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/durable/deletions"
+	"sexton/shared/durable/deletes"
 	"sexton/shared/jobs/collect"
 	"sexton/shared/jobs/collect/setup"
 	"sexton/shared/testbed/blobserver"
@@ -139,7 +139,7 @@ func TestARecordThatCannotBeReadIsNotTakenForOneWithoutOtherHubs(t *testing.T) {
 	defer hostStorage.Close()
 	h.settings["AzureWebJobsStorage"] = hostStorage.ConnectionString()
 	h.plan()
-	const page = deletions.Prefix + "of-another-hub.json"
+	const page = deletes.Prefix + "of-another-hub.json"
 	h.hub.SetHook(func(string) error { h.blobs.Put("sexton", page, blobserver.Blob{}); return nil })
 	assert.Contains(t, h.stderr(2, applyArgs()...), page, "it was written during the scan")
 	assert.Empty(t, h.gone())

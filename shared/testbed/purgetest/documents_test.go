@@ -13,7 +13,7 @@ import (
 
 	"sexton/shared/azure/state"
 	"sexton/shared/azure/storage"
-	"sexton/shared/durable/restore"
+	"sexton/shared/durable/deletes/restore"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/ledger"

@@ -21,10 +21,10 @@ import (
 	"sexton/shared/azure/state"
 	"sexton/shared/core/config"
 	"sexton/shared/core/result"
-	"sexton/shared/durable/deletions"
-	"sexton/shared/durable/restore"
-	"sexton/shared/jobs/purge"
-	"sexton/shared/jobs/purge/setup"
+	"sexton/shared/durable/deletes"
+	"sexton/shared/durable/deletes/restore"
+	"sexton/shared/durable/payload"
+	"sexton/shared/jobs/erase/setup"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/rig"
@@ -72,24 +72,24 @@ func (b harness) restores(code int, want verdicts, args ...string) {
 }
 
 // crashed leaves blobs on record as a killed batch of release 8fb9796 did: without their ETags.
-func (b harness) crashed(blobs ...deletions.Blob) {
+func (b harness) crashed(blobs ...payload.Address) {
 	settings, err := setup.Read(config.FromMap(b.Settings))
 	require.NoError(b.t, err)
 	hub := settings.Hubs[0]
 	store, err := hub.Documents.Value.Open()
 	require.NoError(b.t, err)
 	defer store.Close()
-	var names []deletions.Proved
+	var names []deletes.Proved
 	for _, blob := range blobs {
-		names = append(names, deletions.Proved{Blob: blob})
+		names = append(names, deletes.Proved{Blob: blob})
 	}
-	_, err = deletions.NewLog(store, 90, slog.New(slog.DiscardHandler)).Begin(b.ctx, purge.Hub{ID: hub.ID(), Name: hub.Name}, "deleter", names)
+	_, err = deletes.NewLog(store, 90, slog.New(slog.DiscardHandler)).Begin(b.ctx, hub.Ref{ID: hub.ID(), Name: hub.Name}, "deleter", names)
 	require.NoError(b.t, err)
 }
 
-func (b harness) inContainer(names ...string) (blobs []deletions.Blob) {
+func (b harness) inContainer(names ...string) (blobs []payload.Address) {
 	for _, name := range names {
-		blobs = append(blobs, deletions.Blob{Account: b.Endpoint, Container: rig.Container, Name: name})
+		blobs = append(blobs, payload.Address{Account: b.Endpoint, Container: rig.Container, Name: name})
 	}
 	return blobs
 }
@@ -166,7 +166,7 @@ func TestAfterACrashOnlyTheBatchsOwnDeletesAreUndone(t *testing.T) {
 		b.Blobs.Advance(-offset)
 	}
 	deleteAt(-time.Minute, rig.Container, "before")
-	b.crashed(append(b.inContainer(odd, "before", "after", "stayed", "foreign"), deletions.Blob{Account: b.Endpoint, Container: "elsewhere", Name: "a"})...)
+	b.crashed(append(b.inContainer(odd, "before", "after", "stayed", "foreign"), payload.Address{Account: b.Endpoint, Container: "elsewhere", Name: "a"})...)
 	deleteAt(0, rig.Container, odd, odd+"-longer", "foreign")
 	deleteAt(0, "elsewhere", "a")
 	deleteAt(time.Minute, rig.Container, "after")
@@ -185,7 +185,7 @@ func TestDeletedNeedsOnlyTheHostsAccount(t *testing.T) {
 	deleted := func(code int, args ...string) (listed []string) {
 		out := b.sextonIn(t.TempDir(), map[string]string{"AzureWebJobsStorage": b.State.ConnectionString()}, append([]string{"deleted", "--json"}, args...)...)
 		require.Equal(t, code, out.code, out.stderr)
-		for entry := range cli.Lines[deletions.Entry](out.stdout) {
+		for entry := range cli.Lines[deletes.Entry](out.stdout) {
 			assert.True(t, entry.Confirmed)
 			assert.EqualValues(t, len(blobs[entry.Name].Content), entry.Bytes)
 			listed = append(listed, entry.Name)
@@ -199,7 +199,7 @@ func TestDeletedNeedsOnlyTheHostsAccount(t *testing.T) {
 	for _, wrong := range [][]string{{"--since", "31/01/2026"}, {"--since", "2999-01-01"}, {"--since", "1h", "--until", "2h"}, {"--name", " "}} {
 		assert.Empty(t, deleted(2, wrong...))
 	}
-	b.State.Put(state.Container, deletions.Prefix+"0.json", blobserver.Blob{Content: []byte("{")})
+	b.State.Put(state.Container, deletes.Prefix+"0.json", blobserver.Blob{Content: []byte("{")})
 	assert.ElementsMatch(t, names, deleted(3))
 }
 

@@ -17,7 +17,7 @@ import (
 	"sexton/handler/internal/cli"
 	"sexton/shared/core/fault"
 	"sexton/shared/core/result"
-	"sexton/shared/durable/deletions"
+	"sexton/shared/durable/deletes"
 	"sexton/shared/durable/payload"
 	"sexton/shared/jobs/collect"
 	"sexton/shared/jobs/collect/planfile"
@@ -233,5 +233,5 @@ func (r applyReport) WriteText(w io.Writer) {
 
 func undoCommand(undo setup.Undo) string {
 	return fmt.Sprintf("sexton restore --hub %s --by %s --since %s --until %s",
-		shellescape.Quote(cli.Item(undo.RestoreHub)), deletions.ByCollect, undo.Since.Format(time.RFC3339), undo.Until.Format(time.RFC3339))
+		shellescape.Quote(cli.Item(undo.RestoreHub)), deletes.ByCollect, undo.Since.Format(time.RFC3339), undo.Until.Format(time.RFC3339))
 }

@@ -15,7 +15,6 @@ import (
 	"sexton/shared/jobs/collect"
 	"sexton/shared/jobs/collect/planfile"
 	"sexton/shared/jobs/collect/setup"
-	"sexton/shared/jobs/purge"
 )
 
 // doubts says why a scan whose calls succeeded is no evidence.
@@ -36,9 +35,9 @@ var doubts = map[fault.Cause]string{
 
 // advice is for a scheduler's call that failed.
 var advice = map[fault.Cause]string{
-	fault.Denied:      "; the scan needs the role Durable Task Data Reader",
-	fault.Throttled:   "; lower --scheduler-rate",
-	purge.Unsupported: "; this scheduler lacks a read that the scan needs",
+	fault.Denied:          "; the scan needs the role Durable Task Data Reader",
+	fault.Throttled:       "; lower --scheduler-rate",
+	scheduler.Unsupported: "; this scheduler lacks a read that the scan needs",
 }
 
 // explain words the error of a pass, and adds what follows from it.

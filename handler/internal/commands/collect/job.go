@@ -11,12 +11,12 @@ import (
 	"sexton/handler/internal/cli"
 	"sexton/handler/internal/job"
 	"sexton/shared/core/config"
+	"sexton/shared/durable/hub"
 	"sexton/shared/jobs/collect/setup"
-	purgesetup "sexton/shared/jobs/purge/setup"
 )
 
 // Job deletes the payloads that nothing refers to and no tombstone names.
-var Job = cli.Job{Job: job.Job{Name: setup.Name, Settings: purgesetup.Settings, Open: parts}, Commands: commands}
+var Job = cli.Job{Job: job.Job{Name: setup.Name, Settings: hub.SettingNames, Open: parts}, Commands: commands}
 
 func parts(settings config.Settings, _ *slog.Logger) job.Parts {
 	status := setup.OpenStatus(settings)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -12,9 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/cli"
+	"sexton/shared/azure/storage"
 	"sexton/shared/core/progress"
+	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
-	"sexton/shared/jobs/purge/setup"
+	"sexton/shared/jobs/purge"
 )
 
 func auditCommand(a *cli.App) *cobra.Command {
@@ -29,18 +32,16 @@ It cannot tell a live payload from an orphan. Hubs that share a container are su
 		Example: "  sexton audit\n  sexton audit --price-per-gb 0.018\n  sexton audit --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			session := read(a.Settings).Open(a.Log())
-			defer session.Close()
-			hubs, err := session.Select(*hubName)
+			hubs, err := purge.Read(a.Settings, *hubName).Hubs.Picked()
 			if err != nil {
 				return err
 			}
 			var all auditsReport
-			var failures []setup.HubResult
-			for _, sharing := range setup.ByContainer(hubs) {
+			var failures []purge.HubResult
+			for _, sharing := range hub.ByContainer(hubs) {
 				report, err := audit(cmd.Context(), a, sharing, price)
 				if err != nil {
-					failures = append(failures, setup.HubResult{Hub: sharing[0].Name(), Err: err})
+					failures = append(failures, purge.HubResult{Hub: sharing[0].Name, Err: err})
 					continue
 				}
 				all.Containers = append(all.Containers, report)
@@ -62,21 +63,21 @@ It cannot tell a live payload from an orphan. Hubs that share a container are su
 	return cmd
 }
 
-func audit(ctx context.Context, a *cli.App, hubs []*setup.Hub, price cli.Price) (auditReport, error) {
-	blobs, err := hubs[0].Payloads()
+func audit(ctx context.Context, a *cli.App, hubs []hub.Config, price cli.Price) (auditReport, error) {
+	if err := hubs[0].Payloads.Err; err != nil {
+		return auditReport{}, err
+	}
+	blobs, err := payload.Open(hubs[0].Payloads.Value, storage.ClientOptions(purge.MaxBlobsAtOnce))
 	if err != nil {
 		return auditReport{}, err
 	}
+	defer blobs.Close()
 	var listed atomic.Int64
 	defer progress.Show(a.Stderr, func(time.Duration) string { return humanize.Comma(listed.Load()) + " blobs listed" })()
 	report := auditReport{price: price}
 	report.Audit, err = blobs.Audit(ctx, time.Now(), func(sum payload.Sum) { listed.Store(sum.Blobs) })
 	report.MonthlyCost = price.Monthly(report.Total.All().Bytes)
-	for _, hub := range hubs {
-		if hub.Name() != "" {
-			report.Hubs = append(report.Hubs, hub.Name())
-		}
-	}
+	report.Hubs = slices.DeleteFunc(hub.Names(hubs), func(name string) bool { return name == "" })
 	return report, err
 }
 

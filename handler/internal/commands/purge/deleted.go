@@ -14,8 +14,8 @@ import (
 
 	"sexton/handler/internal/cli"
 	"sexton/shared/azure/state"
-	"sexton/shared/durable/deletions"
-	"sexton/shared/jobs/purge/setup"
+	"sexton/shared/durable/deletes"
+	"sexton/shared/jobs/purge/documents"
 )
 
 func deletedCommand(a *cli.App) *cobra.Command {
@@ -32,12 +32,12 @@ may be gone or not.`,
 		Example: "  sexton deleted --since 3h\n  sexton deleted --name 9f86d081\n  sexton deleted --since 2026-01-30 --until 2026-01-31 --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			session, err := flags.open(a, cmd)
-			if err != nil {
+			if err := flags.check(); err != nil {
 				return err
 			}
-			defer session.Close()
-			record, err := session.Deleted(cmd.Context())
+			_, stored := openDocuments(a, *flags.hub, a.Log())
+			defer stored.Close()
+			record, err := stored.Deleted(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -76,7 +76,7 @@ may be gone or not.`,
 	return cmd
 }
 
-func writeEntry(w io.Writer, entry deletions.Entry) {
+func writeEntry(w io.Writer, entry deletes.Entry) {
 	size := "unconfirmed"
 	if entry.Confirmed {
 		size = cli.Size(entry.Bytes)
@@ -84,11 +84,11 @@ func writeEntry(w io.Writer, entry deletions.Entry) {
 	fmt.Fprintf(w, "%s  %s  %s  %s  %s\n", entry.Time.Format(time.RFC3339), cli.Item(cmp.Or(entry.Hub.Name, "-")), cli.Item(entry.By), size, addressOf(entry))
 }
 
-func addressOf(entry deletions.Entry) string {
+func addressOf(entry deletes.Entry) string {
 	return cli.Item(entry.Account + "/" + entry.Container + "/" + entry.Name)
 }
 
-func nothingOnRecord(record *setup.Records) string {
+func nothingOnRecord(record *documents.Records) string {
 	return "no matching deletes are on record in " + strings.Join(record.Places(), " or ") +
 		". Check the times, and that AzureWebJobsStorage is as it was for the deletes; with PURGE_RECORD_DELETES=false none are recorded"
 }
@@ -96,7 +96,7 @@ func nothingOnRecord(record *setup.Records) string {
 func capitalise(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
 
 // endListing says what a listing of a record has omitted.
-func endListing(a *cli.App, record *setup.Records, skipped state.Skipped) error {
+func endListing(a *cli.App, record *documents.Records, skipped state.Skipped) error {
 	if text := otherHubs(record); text != "" {
 		a.Warn(text + ".")
 	}
@@ -107,19 +107,19 @@ func endListing(a *cli.App, record *setup.Records, skipped state.Skipped) error 
 }
 
 // omissions says what a command has not worked on, or "".
-func omissions(record *setup.Records, skipped state.Skipped) string {
+func omissions(record *documents.Records, skipped state.Skipped) string {
 	return strings.Trim(otherHubs(record)+"\n"+unread(record, skipped), "\n")
 }
 
 // unread says which parts of a record could not be read, or "".
-func unread(record *setup.Records, skipped state.Skipped) string {
+func unread(record *documents.Records, skipped state.Skipped) string {
 	if len(record.Unread) == 0 {
 		return skippedPages(skipped)
 	}
 	return strings.TrimSpace("a part of the record cannot be read, and may name more blobs: " + cli.Item(strings.Join(record.Unread, ", ")) + "\n" + skippedPages(skipped))
 }
 
-func otherHubs(record *setup.Records) string {
+func otherHubs(record *documents.Records) string {
 	entries, hubs := record.LeftOut()
 	switch {
 	case entries == 0:

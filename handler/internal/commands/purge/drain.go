@@ -15,13 +15,15 @@ import (
 	"sexton/shared/core/config"
 	"sexton/shared/core/progress"
 	"sexton/shared/core/result"
+	"sexton/shared/durable/payload"
+	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/purge"
-	"sexton/shared/jobs/purge/setup"
+	"sexton/shared/jobs/purge/dispositions"
 	"sexton/shared/jobs/purge/status"
 )
 
 func drainCommand(a *cli.App) *cobra.Command {
-	var maxDeletes int
+	var maxDeletes int64
 	var dryRun, list, verbose bool
 	var maxOutage string
 	var hub *string
@@ -36,7 +38,8 @@ tombstones always fail, and then exits with 3. So do later drains, until the cau
 cured. Ctrl-C finishes and reports the blobs under way. PURGE_MAX_RATE limits its speed.
 
 --max-deletes does not stop at unmarked blobs or bad tokens. They go to the leftovers,
-and their tombstones are never served again: look with --dry-run first.`,
+and their tombstones are never served again: look with --dry-run first. A drain that it
+stops exits with 3.`,
 		Example: "  sexton drain --dry-run\n  sexton drain --max-deletes 100\n  sexton drain --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -50,27 +53,28 @@ and their tombstones are never served again: look with --dry-run first.`,
 			if verbose {
 				log = a.Log(slog.NewTextHandler(a.Stderr, nil))
 			}
-			settings := read(a.Settings)
-			settings.Only, settings.MaxDeletes, settings.Notify = *hub, maxDeletes, a.Say
-			var err error
-			if settings.MaxOutage, err = config.ParseDuration(maxOutage); err != nil {
+			patience, err := config.ParseDuration(maxOutage)
+			if err != nil {
 				return cli.Refuse("--max-outage " + err.Error())
 			}
-			session := settings.Open(log)
-			defer session.Close()
-			hubs, err := session.Selected()
+			c, stored := openDocuments(a, *hub, log)
+			defer stored.Close()
+			job, err := purge.Open(c, stored)
 			if err != nil {
 				return err
 			}
-			announce(a, "Draining", dryRun, hubs)
-			warnOfSettings(a, session)
+			defer job.Close()
+			announce(a, "Draining", dryRun, job)
 			if dryRun {
-				return previewDrain(cmd.Context(), a, session, list)
+				return previewDrain(cmd.Context(), a, job, list)
 			}
-			return drain(cmd.Context(), a, session, log, *hub)
+			if err := job.Prepare(cmd.Context(), a.Say); err != nil {
+				return err
+			}
+			return drain(cmd.Context(), a, job.NewDrain(log, maxDeletes, patience), *hub)
 		},
 	}
-	cmd.Flags().IntVar(&maxDeletes, "max-deletes", 0, "stop after deleting `N` blobs")
+	cmd.Flags().Int64Var(&maxDeletes, "max-deletes", 0, "stop after deleting `N` blobs")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would happen to the first window; delete and report nothing")
 	cmd.Flags().BoolVar(&list, "list", false, "with --dry-run, show every tombstone rather than a sample")
 	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "log each blob that is not deleted")
@@ -82,22 +86,19 @@ and their tombstones are never served again: look with --dry-run first.`,
 	return cmd
 }
 
-func drain(ctx context.Context, a *cli.App, session *setup.Session, log *slog.Logger, hub string) error {
+func drain(ctx context.Context, a *cli.App, run *purge.Drain, hub string) error {
 	stop := progress.Show(a.Stderr, func(elapsed time.Duration) string {
-		now, waitingOut := session.Progress()
-		deleted := now.Causes[purge.BlobDeleted]
+		now, waitingOut := run.Progress()
+		deleted := now.Causes[payload.Deleted]
 		line := fmt.Sprintf("%s deleted (%s), %.0f a second, %s to the leftovers, %s to retry", humanize.Comma(deleted), cli.Size(now.BytesDeleted),
-			float64(deleted)/elapsed.Seconds(), humanize.Comma(now.Leftovers()), humanize.Comma(now.Rows(purge.Retry)))
+			float64(deleted)/elapsed.Seconds(), humanize.Comma(now.Leftovers()), humanize.Comma(now.With(scheduler.Retry)))
 		if waitingOut != nil {
 			return "waiting out " + waitingOut.Error() + "; " + line
 		}
 		return line
 	})
-	drained, err := session.RunOnce(ctx, log)
+	drained, err := run.Run(ctx)
 	stop()
-	if drained.Hubs == nil {
-		return err
-	}
 	warnOfUnconfirmed(a, drained.Recorded)
 	if drained.StatusErr != nil {
 		a.Warn("the status, which remembers the tombstones that were sent back, cannot be used: " + drained.StatusErr.Error())
@@ -108,6 +109,9 @@ func drain(ctx context.Context, a *cli.App, session *setup.Session, log *slog.Lo
 	if len(drained.Hubs) > 1 && drained.Error != nil {
 		return hubFailures(drained.Hubs)
 	}
+	if err == nil && drained.Ending == purge.LimitReached {
+		return cli.Incomplete("--max-deletes stopped the drain, so more may be due")
+	}
 	if err == nil && drained.Run.Ending == result.Incomplete {
 		return cli.Incomplete("some tombstones are still pending, or may be, and the scheduler will serve them again")
 	}
@@ -115,7 +119,7 @@ func drain(ctx context.Context, a *cli.App, session *setup.Session, log *slog.Lo
 }
 
 type drainReport struct {
-	setup.Result
+	purge.Drained
 	undo string
 }
 
@@ -140,21 +144,21 @@ func (r drainReport) WriteText(w io.Writer) {
 	if r.Ending == purge.NothingDue && r.Run.Ending == result.Incomplete {
 		ending = "The scheduler serves no more for now."
 	}
-	fmt.Fprintf(w, "Deleted %s blobs (%s) in %.1fs. %s%s\n", humanize.Comma(r.Causes[purge.BlobDeleted]), cli.Size(r.BytesDeleted), r.Seconds,
+	fmt.Fprintf(w, "Deleted %s blobs (%s) in %.1fs. %s%s\n", humanize.Comma(r.Causes[payload.Deleted]), cli.Size(r.BytesDeleted), r.Seconds,
 		ending, whatStays(r.Tally))
 	fmt.Fprint(w, r.undo)
 }
 
-func whatStays(tally purge.Tally) string {
+func whatStays(tally dispositions.Tally) string {
 	var parts []string
 	if left := tally.Leftovers(); left > 0 {
 		parts = append(parts, humanize.Comma(left)+" in `sexton leftovers`")
 	}
-	if retried := tally.Rows(purge.Retry); retried > 0 {
+	if retried := tally.With(scheduler.Retry); retried > 0 {
 		parts = append(parts, humanize.Comma(retried)+" for a later run")
 	}
 	if parts == nil {
 		return ""
 	}
-	return " " + humanize.Comma(tally.Leftovers()+tally.Rows(purge.Retry)) + " blobs stay: " + strings.Join(parts, ", and ") + "."
+	return " " + humanize.Comma(tally.Leftovers()+tally.With(scheduler.Retry)) + " blobs stay: " + strings.Join(parts, ", and ") + "."
 }

@@ -7,8 +7,8 @@ import (
 
 	"sexton/handler/internal/cli"
 	"sexton/shared/core/config"
-	"sexton/shared/durable/deletions"
-	"sexton/shared/jobs/purge/setup"
+	"sexton/shared/durable/deletes"
+	"sexton/shared/jobs/purge/documents"
 )
 
 // recordFlags pick lines of a record by hub, time and name.
@@ -29,23 +29,18 @@ func (f *recordFlags) addBy(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.by, "by", "", "only what this `FUNCTION` or command deleted, such as deleter, drain or collect")
 }
 
-// open refuses a name that would select nothing, or everything, by mistake.
-func (f *recordFlags) open(a *cli.App, cmd *cobra.Command) (*setup.Session, error) {
-	switch f.name = strings.TrimSpace(f.name); {
-	case cmd.Flags().Changed("name") && f.name == "":
-		return nil, cli.Refuse("--name is empty")
-	case strings.Contains(f.name, "://"), strings.HasPrefix(f.name, "blob:v"):
-		return nil, cli.Refuse("--name takes a blob's name or a part of it, not an address or token; give what follows the container")
+// check refuses a name that would select nothing by mistake.
+func (f *recordFlags) check() error {
+	if f.name = strings.TrimSpace(f.name); strings.Contains(f.name, "://") || strings.HasPrefix(f.name, "blob:v") {
+		return cli.Refuse("--name takes a blob's name or a part of it, not an address or token; give what follows the container")
 	}
-	settings := read(a.Settings)
-	settings.Only, settings.Notify = *f.hub, a.Say
-	return settings.Open(a.Log()), nil
+	return nil
 }
 
-func (f *recordFlags) filter(record *setup.Records) (deletions.Filter, error) {
+func (f *recordFlags) filter(record *documents.Records) (deletes.Filter, error) {
 	since, until, err := f.times.Resolve(record.Now)
 	if err != nil {
-		return deletions.Filter{}, cli.Refuse(err.Error())
+		return deletes.Filter{}, cli.Refuse(err.Error())
 	}
-	return deletions.Filter{Since: since, Until: until, Name: f.name, By: strings.TrimSpace(f.by)}, nil
+	return deletes.Filter{Since: since, Until: until, Name: f.name, By: strings.TrimSpace(f.by)}, nil
 }

@@ -2,10 +2,7 @@
 package purgecmd
 
 import (
-	"context"
-	"errors"
 	"log/slog"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -16,10 +13,9 @@ import (
 	"sexton/handler/internal/cli"
 	"sexton/handler/internal/job"
 	"sexton/shared/core/config"
-	"sexton/shared/core/fault"
+	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/purge"
-	"sexton/shared/jobs/purge/setup"
-	"sexton/shared/jobs/purge/status"
+	"sexton/shared/jobs/purge/documents"
 )
 
 // Job deletes the payloads that the scheduler has tombstones for.
@@ -30,66 +26,32 @@ var Job = cli.Job{Job: narrowedTo(new("")), Commands: func(a *cli.App) []*cobra.
 // narrowedTo returns the job on the hub that --hub will name, or on all.
 func narrowedTo(hub *string) job.Job {
 	// --hub asks for the purge, so it must not be passed over as off.
-	configured := func(settings config.Settings) bool { return setup.Configured(settings) || *hub != "" }
+	configured := func(settings config.Settings) bool { return purge.Configured(settings) || *hub != "" }
 	return job.Job{
-		Name: setup.Name, FunctionNames: []string{fetcher.Name, deleter.Name, aggregator.Name}, Settings: setup.Settings,
+		Name: purge.Name, FunctionNames: []string{fetcher.Name, deleter.Name, aggregator.Name}, Settings: purge.Settings,
 		Configured: configured, Places: places,
 		WithFlags: func(flags *pflag.FlagSet) job.Job { return narrowedTo(hubFlag(flags)) },
 		Open: func(settings config.Settings, log *slog.Logger) job.Parts {
-			c := read(settings)
-			c.Only = *hub
-			s := session{Session: c.Open(log), configured: configured(settings), log: log}
-			return job.Parts{Functions: s.Functions, Timers: s.Timers, Metrics: s.Metrics, Status: s.Status, Check: s.Check, Close: s.Close}
+			return openParts(purge.Read(settings, *hub), configured(settings), log)
 		},
 	}
 }
 
-// hubFlag adds --hub. Give its value to [setup.Session.Select] or [setup.Session.RecordsOf].
+// hubFlag adds --hub.
 func hubFlag(flags *pflag.FlagSet) *string {
-	name := new("")
-	flags.Var((*hubName)(name), "hub", "work only on the hub of this `NAME`")
-	return name
+	return flags.String("hub", "", "work only on the hub of this `NAME`")
 }
 
-// hubName refuses an empty name, as an unset shell variable gives, which would mean all hubs.
-type hubName string
-
-func (n *hubName) String() string { return string(*n) }
-func (n *hubName) Type() string   { return "string" }
-
-func (n *hubName) Set(name string) error {
-	if *n = hubName(strings.TrimSpace(name)); *n == "" {
-		return errors.New("name a hub, or leave the flag out")
-	}
-	return nil
-}
-
-// read leaves the problems to the session, whose methods return those that concern them.
-func read(settings config.Settings) *setup.Config {
-	c, _ := setup.Read(settings)
-	return c
-}
-
-type session struct {
-	*setup.Session
-	configured bool
-	log        *slog.Logger
-}
-
-// Status shows the app's purge to anyone who has its AzureWebJobsStorage,
-// with or without the purge's own settings.
-func (s session) Status(ctx context.Context) (job.Report, error) {
-	shown, err := s.Session.Status(ctx)
-	if !s.configured && (fault.Is(err, fault.Settings) || shown.State == status.NeverRun) {
-		return nil, nil
-	}
-	return statusReport(shown), err
+// openDocuments reads the settings for a command, and opens what needs no more of them than an account.
+func openDocuments(a *cli.App, only string, log *slog.Logger) (*purge.Config, *documents.Documents) {
+	c := purge.Read(a.Settings, only)
+	return c, documents.Open(c.Hubs, log)
 }
 
 // withAdvice explains the error that only the scheduler's side can end.
 func withAdvice(err error) error {
-	if purge.Advice(err) != "" {
-		return cli.FailBecause(err, purge.Advice(err))
+	if scheduler.Advice(err) != "" {
+		return cli.FailBecause(err, scheduler.Advice(err))
 	}
 	return err
 }

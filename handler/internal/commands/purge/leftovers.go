@@ -15,11 +15,13 @@ import (
 
 	"sexton/handler/internal/cli"
 	"sexton/shared/azure/state"
-	"sexton/shared/core/fault"
+	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
+	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/dispositions"
+	"sexton/shared/jobs/purge/documents"
 	"sexton/shared/jobs/purge/leftovers"
-	"sexton/shared/jobs/purge/setup"
 )
 
 func leftoversCommand(a *cli.App) *cobra.Command {
@@ -37,8 +39,8 @@ the list into a delete: ` + "`sexton leftovers purge`" + ` checks each blob firs
 		Example: "  sexton leftovers --summary\n  sexton leftovers --cause unmarked --since 7d\n  sexton leftovers purge --dry-run",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return filter.open(a, cmd, func(_ *setup.Session, record setup.Leftovers, wanted func(leftovers.Entry) bool) error {
-				return listLeftovers(cmd.Context(), a, record, wanted, summaryOnly)
+			return filter.open(a, cmd, func(picked pickedLeftovers) error {
+				return listLeftovers(cmd.Context(), a, picked.record, picked.wanted, summaryOnly)
 			})
 		},
 	}
@@ -48,7 +50,7 @@ the list into a delete: ` + "`sexton leftovers purge`" + ` checks each blob firs
 	return cmd
 }
 
-func listLeftovers(ctx context.Context, a *cli.App, record setup.Leftovers, wanted func(leftovers.Entry) bool, summaryOnly bool) error {
+func listLeftovers(ctx context.Context, a *cli.App, record documents.Leftovers, wanted func(leftovers.Entry) bool, summaryOnly bool) error {
 	out := bufio.NewWriter(a.Stdout)
 	encoder := cli.JSONLines(out)
 	summary := leftoversSummary{Groups: []leftoversGroup{}}
@@ -99,25 +101,30 @@ func (f *leftoversFilter) addFlags(a *cli.App, cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar(&f.causes, "cause", nil, "only entries of this `CAUSE`, such as unmarked")
 }
 
-// open runs work on the record, with a function that picks the entries which the flags ask for.
-func (f *leftoversFilter) open(a *cli.App, cmd *cobra.Command, work func(*setup.Session, setup.Leftovers, func(leftovers.Entry) bool) error) error {
-	if cmd.Flags().Changed("cause") && len(f.causes) == 0 {
-		return cli.Refuse("--cause is empty")
-	}
-	var causes []fault.Cause
+// pickedLeftovers is the record, and which of its entries the flags ask for.
+type pickedLeftovers struct {
+	config *purge.Config
+	stored *documents.Documents
+	record documents.Leftovers
+	wanted func(leftovers.Entry) bool
+}
+
+// open runs work on the open record.
+func (f *leftoversFilter) open(a *cli.App, cmd *cobra.Command, work func(pickedLeftovers) error) error {
+	var causes []payload.Cause
 	for _, text := range f.causes {
-		cause := fault.Cause(strings.ToLower(strings.TrimSpace(text)))
-		if !slices.Contains([]fault.Cause{purge.Unmarked, purge.OtherOwner, purge.ContainerMissing}, cause) && purge.DispositionOf(cause) != purge.Quarantined {
+		cause := payload.Cause(strings.ToLower(strings.TrimSpace(text)))
+		if !slices.Contains([]payload.Cause{payload.Unmarked, payload.OtherOwner, dispositions.ContainerMissing}, cause) && dispositions.Of(cause) != scheduler.Quarantined {
 			return cli.Refuse("--cause must be unmarked, other_owner, container_missing, legacy_token, malformed_token, oversized_token, unsafe_name or refused_name")
 		}
 		causes = append(causes, cause)
 	}
-	session, err := f.recordFlags.open(a, cmd)
-	if err != nil {
+	if err := f.check(); err != nil {
 		return err
 	}
-	defer session.Close()
-	record, err := session.Leftovers(cmd.Context())
+	c, stored := openDocuments(a, *f.hub, a.Log())
+	defer stored.Close()
+	record, err := stored.Leftovers(cmd.Context())
 	if err != nil {
 		return err
 	}
@@ -125,10 +132,10 @@ func (f *leftoversFilter) open(a *cli.App, cmd *cobra.Command, work func(*setup.
 	if err != nil {
 		return err
 	}
-	return work(session, record, func(entry leftovers.Entry) bool {
+	return work(pickedLeftovers{c, stored, record, func(entry leftovers.Entry) bool {
 		return (causes == nil || slices.Contains(causes, entry.Cause)) && strings.Contains(payload.NameOf(entry.Token), filter.Name) &&
 			!entry.Recorded.Before(filter.Since) && !entry.Recorded.After(filter.Until)
-	})
+	}})
 }
 
 type leftoversSummary struct {
@@ -137,12 +144,12 @@ type leftoversSummary struct {
 }
 
 type leftoversGroup struct {
-	Hub        purge.Hub   `json:"hub,omitzero"`
-	Cause      fault.Cause `json:"cause"`
-	OtherOwner bool        `json:"other_owner,omitempty"`
-	Count      int64       `json:"count"`
-	Oldest     time.Time   `json:"oldest"`
-	Newest     time.Time   `json:"newest"`
+	Hub        hub.Ref       `json:"hub,omitzero"`
+	Cause      payload.Cause `json:"cause"`
+	OtherOwner bool          `json:"other_owner,omitempty"`
+	Count      int64         `json:"count"`
+	Oldest     time.Time     `json:"oldest"`
+	Newest     time.Time     `json:"newest"`
 }
 
 func (s *leftoversSummary) count(entry leftovers.Entry) {

@@ -12,8 +12,9 @@ import (
 
 	"sexton/handler/internal/cli"
 	"sexton/shared/core/result"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/documents"
 	"sexton/shared/jobs/purge/leftovers"
-	"sexton/shared/jobs/purge/setup"
 )
 
 func leftoversDismissCommand(a *cli.App) *cobra.Command {
@@ -33,19 +34,19 @@ Say which entries with --cause, --name, --since or --until.`,
 			if !dryRun && !yes && !a.CanAsk() {
 				return cli.Refuse("there is no terminal to ask; add --yes to dismiss, or --dry-run to count")
 			}
-			return filter.open(a, cmd, func(_ *setup.Session, record setup.Leftovers, wanted func(leftovers.Entry) bool) error {
-				report, err := dismiss(cmd.Context(), record, wanted, dryRun || !yes)
+			return filter.open(a, cmd, func(picked pickedLeftovers) error {
+				report, err := dismiss(cmd.Context(), picked, dryRun || !yes)
 				if err == nil && !dryRun && !yes && report.Dismissed > 0 {
 					if !a.Confirm(cmd.Context(), "Take "+humanize.Comma(report.Dismissed)+" entries off the list for good, and leave their blobs?") {
 						return cli.Refuse("nothing was dismissed")
 					}
-					report, err = dismiss(cmd.Context(), record, wanted, false)
+					report, err = dismiss(cmd.Context(), picked, false)
 				}
 				report.DryRun = dryRun
 				if err := cmp.Or(a.Print(report), err); err != nil || !report.Any() {
 					return err
 				}
-				return cli.Incomplete(omissions(record.Records, report.Skipped))
+				return cli.Incomplete(omissions(picked.record.Records, report.Skipped))
 			})
 		},
 	}
@@ -56,9 +57,9 @@ Say which entries with --cause, --name, --since or --until.`,
 	return cmd
 }
 
-func dismiss(ctx context.Context, record setup.Leftovers, wanted func(leftovers.Entry) bool, dryRun bool) (report dismissReport, err error) {
-	report.Run = result.Start(setup.Name, "leftovers")
-	report.Omitted, err = record.Revisit(ctx, wanted, func(_ context.Context, entries []leftovers.Entry) []bool {
+func dismiss(ctx context.Context, picked pickedLeftovers, dryRun bool) (report dismissReport, err error) {
+	report.Run = result.Start(purge.Name, "leftovers")
+	report.Omitted, err = picked.record.Revisit(ctx, picked.wanted, func(_ context.Context, entries []leftovers.Entry) []bool {
 		report.Dismissed += int64(len(entries))
 		return slices.Repeat([]bool{!dryRun}, len(entries))
 	})
@@ -69,7 +70,7 @@ func dismiss(ctx context.Context, record setup.Leftovers, wanted func(leftovers.
 type dismissReport struct {
 	DryRun    bool  `json:"dry_run"`
 	Dismissed int64 `json:"dismissed"`
-	setup.Omitted
+	documents.Omitted
 	Run result.Run `json:"run"`
 }
 

@@ -16,9 +16,9 @@ import (
 	"sexton/handler/internal/cli"
 	"sexton/shared/core/progress"
 	"sexton/shared/core/result"
+	"sexton/shared/durable/payload"
 	"sexton/shared/jobs/purge"
-	"sexton/shared/jobs/purge/leftovers"
-	"sexton/shared/jobs/purge/setup"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
 func leftoversPurgeCommand(a *cli.App) *cobra.Command {
@@ -39,22 +39,22 @@ exist. The exit code is 3 if any entry stays, or was left out.`,
 			if !dryRun && !yes && !a.CanAsk() {
 				return cli.Refuse("there is no terminal to ask; add --yes to delete, or --dry-run to see what would go")
 			}
-			return filter.open(a, cmd, func(session *setup.Session, record setup.Leftovers, wanted func(leftovers.Entry) bool) error {
-				hubs, err := session.Selected()
+			return filter.open(a, cmd, func(picked pickedLeftovers) error {
+				job, err := purge.Open(picked.config, picked.stored)
 				if err != nil {
 					return err
 				}
-				announce(a, "Purging the leftovers of", dryRun, hubs)
-				warnOfSettings(a, session)
-				options := setup.LeftoversOptions{Wanted: wanted, DryRun: dryRun || !yes}
-				purged, err := purgeLeftovers(cmd.Context(), a, session, record, options)
+				defer job.Close()
+				announce(a, "Purging the leftovers of", dryRun, job)
+				run := leftoversPurge{App: a, job: job, pickedLeftovers: picked}
+				purged, err := run.purge(cmd.Context(), dryRun || !yes)
 				if err == nil && !dryRun && !yes && purged.Run.Ending != result.Interrupted {
-					purged, err = askAndPurge(cmd.Context(), a, session, record, options, purged)
+					purged, err = run.askAndPurge(cmd.Context(), purged)
 				}
 				if err != nil {
 					return err
 				}
-				return endLeftoversPurge(a, record, leftoversReport{purged, undoOf(a, purged.Recorded, setup.ByLeftovers, *filter.hub)})
+				return run.end(leftoversReport{purged, undoOf(a, purged.Recorded, purge.ByLeftovers, *filter.hub)})
 			})
 		},
 	}
@@ -64,15 +64,21 @@ exist. The exit code is 3 if any entry stays, or was left out.`,
 	return cmd
 }
 
-func endLeftoversPurge(a *cli.App, record setup.Leftovers, report leftoversReport) error {
-	warnOfUnconfirmed(a, report.Recorded)
+type leftoversPurge struct {
+	*cli.App
+	pickedLeftovers
+	job *purge.Job
+}
+
+func (a leftoversPurge) end(report leftoversReport) error {
+	warnOfUnconfirmed(a.App, report.Recorded)
 	switch err := a.Print(report); {
 	case err != nil:
 		return err
 	case report.Run.Error != nil:
 		return report.Run.Error
 	case report.Run.Ending == result.Incomplete:
-		return cli.Incomplete(cmp.Or(omissions(record.Records, report.Skipped),
+		return cli.Incomplete(cmp.Or(omissions(a.record.Records, report.Skipped),
 			"some leftovers stay on the list; `sexton leftovers dismiss` takes off those that must stay"))
 	default:
 		return nil
@@ -81,7 +87,7 @@ func endLeftoversPurge(a *cli.App, record setup.Leftovers, report leftoversRepor
 
 // askAndPurge follows a preview. Nothing is changed without a yes, since the
 // real run can find more to delete than the preview did.
-func askAndPurge(ctx context.Context, a *cli.App, session *setup.Session, record setup.Leftovers, options setup.LeftoversOptions, preview setup.LeftoversResult) (setup.LeftoversResult, error) {
+func (a leftoversPurge) askAndPurge(ctx context.Context, preview purge.LeftoversResult) (purge.LeftoversResult, error) {
 	going := preview.Total() - preview.Remaining
 	if going == 0 {
 		// With nothing to change, the preview is the result.
@@ -95,27 +101,32 @@ func askAndPurge(ctx context.Context, a *cli.App, session *setup.Session, record
 		a.Warn("some leftovers could not be checked (" + preview.Run.Error.Error() + "). They are not counted here, but will be tried again.")
 	}
 	if !a.Confirm(ctx, fmt.Sprintf("Delete %s blobs (%s), and take %s entries off the list?",
-		humanize.Comma(preview.Causes[purge.BlobDeleted]), cli.Size(preview.BytesDeleted), humanize.Comma(going))) {
-		return setup.LeftoversResult{}, cli.Refuse("nothing was deleted")
+		humanize.Comma(preview.Causes[payload.Deleted]), cli.Size(preview.BytesDeleted), humanize.Comma(going))) {
+		return purge.LeftoversResult{}, cli.Refuse("nothing was deleted")
 	}
-	options.DryRun = false
-	return purgeLeftovers(ctx, a, session, record, options)
+	return a.purge(ctx, false)
 }
 
-func purgeLeftovers(ctx context.Context, a *cli.App, session *setup.Session, record setup.Leftovers, options setup.LeftoversOptions) (setup.LeftoversResult, error) {
+func (a leftoversPurge) purge(ctx context.Context, dryRun bool) (purge.LeftoversResult, error) {
+	if !dryRun {
+		if err := a.job.Prepare(ctx, a.Say); err != nil {
+			return purge.LeftoversResult{}, err
+		}
+	}
 	var tried, staying atomic.Int64
-	options.OnBatch = func(now setup.LeftoversResult) {
+	options := purge.LeftoversOptions{Wanted: a.wanted, DryRun: dryRun}
+	options.OnBatch = func(now purge.LeftoversResult) {
 		tried.Store(now.Total())
 		staying.Store(now.Remaining)
 	}
 	defer progress.Show(a.Stderr, func(time.Duration) string {
 		return humanize.Comma(tried.Load()) + " leftovers checked, " + humanize.Comma(staying.Load()) + " stay"
 	})()
-	return session.PurgeLeftovers(ctx, record, options)
+	return a.job.PurgeLeftovers(ctx, a.Log(), a.record, options), nil
 }
 
 type leftoversReport struct {
-	setup.LeftoversResult
+	purge.LeftoversResult
 	undo string
 }
 
@@ -127,11 +138,11 @@ func (r leftoversReport) WriteText(w io.Writer) {
 		fmt.Fprintf(w, "%s\t%s\n", cause, humanize.Comma(r.Causes[cause]))
 	}
 	// There is no tombstone left to keep.
-	unmarked := purge.NewTally()
+	unmarked := dispositions.NewTally()
 	unmarked.Add(r.Tally)
-	unmarked.Causes[purge.Unmarked], unmarked.Causes[purge.UnmarkedKept] = r.Causes[purge.Unmarked]+r.Causes[purge.UnmarkedKept], 0
+	unmarked.Causes[payload.Unmarked], unmarked.Causes[payload.UnmarkedKept] = r.Causes[payload.Unmarked]+r.Causes[payload.UnmarkedKept], 0
 	writeAdvice(w, unmarked)
-	deleted, size, remaining := humanize.Comma(r.Causes[purge.BlobDeleted]), cli.Size(r.BytesDeleted), humanize.Comma(r.Remaining+r.OtherHubs)
+	deleted, size, remaining := humanize.Comma(r.Causes[payload.Deleted]), cli.Size(r.BytesDeleted), humanize.Comma(r.Remaining+r.OtherHubs)
 	if r.DryRun {
 		fmt.Fprintf(w, "Dry run: %s blobs (%s) would be deleted, and %s entries would stay on the list. Nothing was changed.\n", deleted, size, remaining)
 		return

@@ -1,6 +1,7 @@
 package purgecmd
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -10,7 +11,6 @@ import (
 	"sexton/handler/internal/cli"
 	"sexton/shared/core/fault"
 	"sexton/shared/durable/scheduler"
-	"sexton/shared/jobs/purge"
 )
 
 const disableWarning = `While purge is off, payloads that the scheduler retires get no tombstone and are
@@ -46,17 +46,18 @@ func optInCommand(a *cli.App, enabled bool, cmd *cobra.Command) *cobra.Command {
 	}
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		session := read(a.Settings).Open(a.Log())
-		defer session.Close()
-		hub, err := session.SelectOne(*hubName)
+		c, stored := openDocuments(a, *hubName, a.Log())
+		defer stored.Close()
+		h, err := c.Hubs.PickedOne()
+		if err := cmp.Or(err, h.Scheduler.Err); err != nil {
+			return err
+		}
+		client, err := scheduler.New(h.Scheduler.Value)
 		if err != nil {
 			return err
 		}
-		client, err := hub.Scheduler()
-		if err != nil {
-			return err
-		}
-		taskHub := hub.Config.Scheduler.Value.TaskHub
+		defer client.Close()
+		taskHub := h.Scheduler.Value.TaskHub
 		if !enabled {
 			a.Warn(strings.ReplaceAll(disableWarning, "\n", " "))
 		}
@@ -76,20 +77,20 @@ func optInCommand(a *cli.App, enabled bool, cmd *cobra.Command) *cobra.Command {
 		case err != nil:
 			return withAdvice(err)
 		}
-		hub.Status().Switched(enabled)
-		if err := hub.FlushStatus(cmd.Context()); err != nil {
+		stored.Recorder(h).Switched(enabled)
+		if err := stored.Recorder(h).Finish(cmd.Context()); err != nil {
 			a.Warn("the status was not written: " + err.Error())
 		}
-		return a.Print(optInReport{Hub: hub.Name(), TaskHub: taskHub, Enabled: enabled, Contract: contract})
+		return a.Print(optInReport{Hub: h.Name, TaskHub: taskHub, Enabled: enabled, Contract: contract})
 	}
 	return cmd
 }
 
 type optInReport struct {
-	Hub      string         `json:"hub"`
-	TaskHub  string         `json:"task_hub"`
-	Enabled  bool           `json:"enabled"`
-	Contract purge.Contract `json:"contract"`
+	Hub      string             `json:"hub"`
+	TaskHub  string             `json:"task_hub"`
+	Enabled  bool               `json:"enabled"`
+	Contract scheduler.Contract `json:"contract"`
 }
 
 func (r optInReport) WriteText(w io.Writer) {

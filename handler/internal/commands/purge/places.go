@@ -5,10 +5,9 @@ import (
 
 	"sexton/handler/internal/job"
 	"sexton/shared/core/config"
-	"sexton/shared/durable/deletions"
+	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
 	"sexton/shared/durable/scheduler"
-	"sexton/shared/jobs/purge"
 )
 
 // places tells what the settings point the job at. Settings that loosen the purge hold only for
@@ -16,22 +15,22 @@ import (
 func places(settings config.Settings) job.Places {
 	r, loose, found := settings.Reader(), loosens(settings), job.Places{}
 	all := job.Place{Kind: "task hub"}
-	for _, hub := range read(settings).Hubs {
+	for _, h := range hub.Read(settings).All {
 		add := func(place job.Place) {
 			for _, name := range place.Settings {
-				place.Settings = append(place.Settings, hub.Setting(name))
+				place.Settings = append(place.Settings, h.Setting(name))
 			}
 			if loose || r.Has(place.Settings...) {
-				found[hub.Setting(place.Kind)] = place
+				found[h.Setting(place.Kind)] = place
 			}
 		}
-		endpoint, payloads := hub.Scheduler.Value, hub.Payloads.Value
+		endpoint, payloads := h.Scheduler.Value, h.Payloads.Value
 		if endpoint.TaskHub != "" {
-			namedBy := hub.Setting(scheduler.TaskHubSetting)
+			namedBy := h.Setting(scheduler.TaskHubSetting)
 			if !r.Has(namedBy) {
-				namedBy = hub.Setting(scheduler.ConnectionSetting)
+				namedBy = h.Setting(scheduler.ConnectionSetting)
 			}
-			all.ID += hub.Setting(strings.ToLower(endpoint.TaskHub)) + " "
+			all.ID += h.Setting(strings.ToLower(endpoint.TaskHub)) + " "
 			all.Settings = append(all.Settings, namedBy)
 		}
 		endpoint.TaskHub = ""
@@ -58,7 +57,7 @@ func loosens(settings config.Settings) bool {
 		case plain == payload.UnmarkedSetting && strings.EqualFold(value, string(payload.DeleteUnmarked)),
 			plain == payload.AllContainersSetting && r.Bool(name),
 			plain == payload.ExtraMarkersSetting, plain == payload.AdditionalAccountsSetting,
-			plain == purge.RecordDeletesSetting && !r.Bool(name), plain == deletions.KeepDaysSetting:
+			plain == hub.RecordDeletesSetting && !r.Bool(name), plain == hub.KeepDaysSetting:
 			return true
 		}
 	}

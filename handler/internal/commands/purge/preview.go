@@ -8,16 +8,15 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"sexton/handler/internal/cli"
-	"sexton/shared/core/fault"
+	"sexton/shared/durable/payload"
 	"sexton/shared/jobs/purge"
-	"sexton/shared/jobs/purge/setup"
 )
 
 // samplesOfACause is how many tombstones of each cause a dry run shows.
 const samplesOfACause = 3
 
-func previewDrain(ctx context.Context, a *cli.App, session *setup.Session, list bool) error {
-	preview, err := session.Preview(ctx)
+func previewDrain(ctx context.Context, a *cli.App, job *purge.Job, list bool) error {
+	preview, err := job.Preview(ctx)
 	if err != nil {
 		return withAdvice(err)
 	}
@@ -31,12 +30,12 @@ func previewDrain(ctx context.Context, a *cli.App, session *setup.Session, list 
 }
 
 type previewReport struct {
-	setup.Preview
+	purge.Preview
 	list bool
 }
 
 func (r previewReport) WriteText(w io.Writer) {
-	seen, hidden := map[fault.Cause]int{}, int64(0)
+	seen, hidden := map[payload.Cause]int{}, int64(0)
 	for _, tombstone := range r.Tombstones {
 		if seen[tombstone.Cause]++; seen[tombstone.Cause] > samplesOfACause && !r.list {
 			hidden++
@@ -58,14 +57,14 @@ func (r previewReport) WriteText(w io.Writer) {
 		fmt.Fprintln(w, "A dry run sees only a hub's first window, 1,000 tombstones at most. More may be due behind them.")
 	}
 	fmt.Fprintf(w, "Dry run: of the first %s due tombstones, %s blobs (%s) would be deleted. Nothing was deleted or reported.\n",
-		humanize.Comma(int64(len(r.Tombstones))), humanize.Comma(r.Causes[purge.BlobDeleted]), cli.Size(r.BytesDeleted))
+		humanize.Comma(int64(len(r.Tombstones))), humanize.Comma(r.Causes[payload.Deleted]), cli.Size(r.BytesDeleted))
 }
 
-func planOf(cause fault.Cause) string {
+func planOf(cause payload.Cause) string {
 	switch cause {
-	case purge.BlobDeleted:
+	case payload.Deleted:
 		return "would delete"
-	case purge.BlobAbsent:
+	case payload.Absent:
 		return "already gone"
 	default:
 		return "would leave: " + string(cause)

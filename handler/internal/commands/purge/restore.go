@@ -20,9 +20,10 @@ import (
 	"sexton/shared/azure/state"
 	"sexton/shared/core/progress"
 	"sexton/shared/core/result"
-	"sexton/shared/durable/deletions"
-	"sexton/shared/durable/restore"
-	"sexton/shared/jobs/purge/setup"
+	"sexton/shared/durable/deletes"
+	"sexton/shared/durable/deletes/restore"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/documents"
 )
 
 type restoreOptions struct {
@@ -51,12 +52,10 @@ on deleting. Do not use "sexton disable", which loses tombstones.`,
 			if !options.dryRun && !options.yes && !a.CanAsk() {
 				return cli.Refuse("there is no terminal to ask on; add --yes, or look first with --dry-run")
 			}
-			session, err := options.flags.open(a, cmd)
-			if err != nil {
+			if err := options.flags.check(); err != nil {
 				return err
 			}
-			defer session.Close()
-			return options.run(cmd.Context(), a, session)
+			return options.run(cmd.Context(), a)
 		},
 	}
 	options.flags.add(a, cmd)
@@ -67,12 +66,15 @@ on deleting. Do not use "sexton disable", which loses tombstones.`,
 	return cmd
 }
 
-func (o *restoreOptions) run(ctx context.Context, a *cli.App, session *setup.Session) error {
-	restorer, skipped, err := session.Restorer()
+func (o *restoreOptions) run(ctx context.Context, a *cli.App) error {
+	c, stored := openDocuments(a, *o.flags.hub, a.Log())
+	defer stored.Close()
+	job, err := purge.Open(c, stored)
 	if err != nil {
 		return err
 	}
-	record, err := session.Deleted(ctx)
+	defer job.Close()
+	record, err := stored.Deleted(ctx)
 	if err != nil {
 		return err
 	}
@@ -80,8 +82,8 @@ func (o *restoreOptions) run(ctx context.Context, a *cli.App, session *setup.Ses
 	if err != nil {
 		return err
 	}
-	for _, hub := range skipped {
-		a.Warn("nothing of hub " + hub.Name() + " is restored, since its settings are wrong; `sexton doctor` names them.")
+	for _, refused := range job.Refused {
+		a.Warn("nothing of hub " + refused.Config.Name + " is restored, since its settings are wrong; `sexton doctor` names them.")
 	}
 	lines, hubs, err := surveyRecord(a, record.Entries(ctx, filter))
 	if err != nil {
@@ -95,8 +97,9 @@ func (o *restoreOptions) run(ctx context.Context, a *cli.App, session *setup.Ses
 	report := restoreReport{Run: result.Start("restore", hubs), DryRun: o.dryRun}
 	out := bufio.NewWriter(a.Stdout)
 	var done atomic.Int64
+	restorer := job.Restorer()
 	restorer.DryRun = o.dryRun
-	restorer.Observe = func(entry deletions.Entry, verdict restore.Verdict) {
+	restorer.Observe = func(entry deletes.Entry, verdict restore.Verdict) {
 		done.Add(1)
 		if o.list {
 			writeVerdict(out, a.JSON, entry, verdict)
@@ -107,12 +110,15 @@ func (o *restoreOptions) run(ctx context.Context, a *cli.App, session *setup.Ses
 	})
 	report.Tally, err = restorer.Restore(ctx, record.Entries(ctx, filter))
 	stop()
+	if report.Failure != nil {
+		a.Debug(report.Failure)
+	}
 	if err == nil && report.Failure != nil && report.Blobs[restore.Failed] == report.total() {
 		err = report.Failure
 	}
 	report.OtherHubs, _ = record.LeftOut()
 	report.Unread = record.Unread
-	left := report.left(record.Records, len(skipped))
+	left := report.left(record.Records, len(job.Refused))
 	report.Run = report.Run.End(ctx, err, left != "")
 	stream := a.Stdout
 	if o.list {
@@ -125,7 +131,7 @@ func (o *restoreOptions) run(ctx context.Context, a *cli.App, session *setup.Ses
 }
 
 // surveyRecord counts the lines to work on, and names their hubs.
-func surveyRecord(a *cli.App, entries iter.Seq2[deletions.Entry, error]) (int64, string, error) {
+func surveyRecord(a *cli.App, entries iter.Seq2[deletes.Entry, error]) (int64, string, error) {
 	var lines atomic.Int64
 	defer progress.Show(a.Stderr, func(time.Duration) string { return humanize.Comma(lines.Load()) + " lines of the record read" })()
 	var names []string
@@ -144,13 +150,13 @@ func surveyRecord(a *cli.App, entries iter.Seq2[deletions.Entry, error]) (int64,
 	return lines.Load(), strings.Join(names, ", "), nil
 }
 
-func writeVerdict(w io.Writer, asJSON bool, entry deletions.Entry, verdict restore.Verdict) {
+func writeVerdict(w io.Writer, asJSON bool, entry deletes.Entry, verdict restore.Verdict) {
 	if !asJSON {
 		fmt.Fprintf(w, "%-12s  %s\n", verdict, addressOf(entry))
 		return
 	}
 	_ = cli.JSONLines(w).Encode(struct { // the caller's Flush returns a failed write
-		deletions.Entry
+		deletes.Entry
 		Verdict restore.Verdict `json:"verdict"`
 	}{entry, verdict})
 }
@@ -161,7 +167,7 @@ type restoreReport struct {
 	restore.Tally
 	// OtherHubs counts the lines that were left out as no hub's of the settings.
 	OtherHubs int64 `json:"other_hubs"`
-	// Unread is [setup.Records.Unread].
+	// Unread is [documents.Records.Unread].
 	Unread []string `json:"unread_places,omitempty"`
 }
 
@@ -173,7 +179,7 @@ func (r restoreReport) total() (blobs int64) {
 }
 
 // left says what keeps the run from being complete, or "".
-func (r restoreReport) left(record *setup.Records, skippedHubs int) string {
+func (r restoreReport) left(record *documents.Records, skippedHubs int) string {
 	reasons := []string{omissions(record, r.Skipped)}
 	if r.Missing() > 0 {
 		reasons = append(reasons, humanize.Comma(r.Missing())+" of the recorded blobs cannot be restored now; --list names them")

@@ -12,12 +12,13 @@ import (
 
 	"sexton/handler/internal/cli"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
-	"sexton/shared/jobs/purge/setup"
+	"sexton/shared/durable/payload"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge/documents"
 	"sexton/shared/jobs/purge/status"
 )
 
-type statusReport setup.Status
+type statusReport documents.Status
 
 // monthsShown is how many of the latest months the text has.
 const monthsShown = 6
@@ -33,7 +34,7 @@ func (s statusReport) WriteText(w io.Writer) {
 		}
 		fmt.Fprintln(w, "All hubs")
 		if s.Earlier != nil {
-			fmt.Fprintf(w, "Before hubs\t%s blobs deleted by a release that did not tell hubs apart\n", humanize.Comma(s.Earlier.Causes[purge.BlobDeleted]))
+			fmt.Fprintf(w, "Before hubs\t%s blobs deleted by a release that did not tell hubs apart\n", humanize.Comma(s.Earlier.Causes[payload.Deleted]))
 		}
 		writeDeleted(w, s.Totals)
 	} else {
@@ -53,10 +54,10 @@ func (s statusReport) WriteText(w io.Writer) {
 	writeTally(w, s.Totals.Tally)
 }
 
-func writeStanding(w io.Writer, s setup.Standing) {
+func writeStanding(w io.Writer, s documents.Standing) {
 	fmt.Fprintf(w, "State\t%s\n", stateOf(s))
 	if s.SentBack != nil {
-		fmt.Fprintf(w, "Pending\t%s\n", cli.Item(setup.DescribeSentBack(*s.SentBack)))
+		fmt.Fprintf(w, "Pending\t%s\n", cli.Item(s.SentBack.String()))
 	}
 	if !s.LastRun.Ended.IsZero() {
 		fmt.Fprintf(w, "Last run\t%s, by %s, %s tombstones\n", when(s.LastRun.Ended), s.LastRun.Function, humanize.Comma(int64(s.LastRun.Published)))
@@ -69,29 +70,29 @@ func writeStanding(w io.Writer, s setup.Standing) {
 	writeDeleted(w, s.Totals)
 }
 
-func writeDeleted(w io.Writer, totals setup.Totals) {
+func writeDeleted(w io.Writer, totals documents.Totals) {
 	if len(totals.Causes) > 0 {
-		fmt.Fprintf(w, "Deleted\t%s blobs (%s)\n", humanize.Comma(totals.Causes[purge.BlobDeleted]), cli.Size(totals.BytesDeleted))
-		fmt.Fprintf(w, "No marker\t%s blobs; `sexton leftovers` lists those that are left\n", humanize.Comma(totals.Causes[purge.Unmarked]))
+		fmt.Fprintf(w, "Deleted\t%s blobs (%s)\n", humanize.Comma(totals.Causes[payload.Deleted]), cli.Size(totals.BytesDeleted))
+		fmt.Fprintf(w, "No marker\t%s blobs; `sexton leftovers` lists those that are left\n", humanize.Comma(totals.Causes[payload.Unmarked]))
 	}
 }
 
-func stateOf(s setup.Standing) string {
+func stateOf(s documents.Standing) string {
 	state := string(s.State)
 	switch s.State {
 	case status.PurgeOff:
-		return state + ": " + purge.Advice(&fault.Error{Cause: purge.PurgeOff})
+		return state + ": " + scheduler.Advice(&fault.Error{Cause: scheduler.PurgeOff})
 	case status.Unsupported:
-		return state + ": " + purge.Advice(&fault.Error{Cause: s.LastRun.Cause})
+		return state + ": " + scheduler.Advice(&fault.Error{Cause: s.LastRun.Cause})
 	case status.BackingOff:
 		return state + " until " + when(s.BackoffUntil)
 	case status.Stalled:
 		if s.StalledBy == status.WindowFull {
 			return state + ": the same tombstones fill the window, and none is resolved; `sexton drain --dry-run` shows them"
 		}
-		return state + ": tombstones are retried as " + string(s.StalledBy) + "; " + cmp.Or(advice[s.StalledBy], "run `sexton doctor`")
+		return state + ": tombstones are retried as " + string(s.StalledBy) + "; " + cmp.Or(advice[payload.Cause(s.StalledBy)], "run `sexton doctor`")
 	case status.Failing:
-		if advice := purge.Advice(&s.LastError.Error); advice != "" {
+		if advice := scheduler.Advice(&s.LastError.Error); advice != "" {
 			return state + ": " + advice
 		}
 	}

@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/core/parallel"
 	"sexton/shared/core/result"
-	"sexton/shared/durable/deletions"
+	"sexton/shared/durable/deletes"
 	"sexton/shared/durable/payload"
 	"sexton/shared/jobs/collect"
 	"sexton/shared/jobs/collect/internal/removal"
 	"sexton/shared/jobs/collect/planfile"
-	"sexton/shared/jobs/purge"
 )
 
 const flushDeadline = 90 * time.Second
@@ -39,7 +39,7 @@ type ApplyOptions struct {
 // Undo is the part of the record of deletes that holds every blob that a run may
 // have deleted. It is zero if there is none.
 type Undo struct {
-	deletions.Span
+	deletes.Span
 	// RestoreHub is a hub whose settings give the container.
 	RestoreHub string `json:"restore_hub,omitempty"`
 }
@@ -172,7 +172,7 @@ func (s *Session) apply(ctx context.Context, plan *planfile.File, options ApplyO
 		return err
 	}
 	// The record is the way back, so it too must outlast the signal delay.
-	record := deletions.NewLog(s.stores[0], max(s.keepDays, int(plan.Margin.SignalDelay/day)+1), slog.New(slog.DiscardHandler))
+	record := deletes.NewLog(s.stores[0], max(s.keepDays, int(plan.Margin.SignalDelay/day)+1), slog.New(slog.DiscardHandler))
 	defer record.Close()
 	err = s.remove(ctx, record, second.Orphans(), options, r)
 	if err := record.Expire(ctx); err != nil {
@@ -191,22 +191,22 @@ func blobsOf(plan *planfile.File) iter.Seq2[collect.Blob, error] {
 	}
 }
 
-func (s *Session) remove(ctx context.Context, record *deletions.Log, orphans iter.Seq2[collect.Blob, error], options ApplyOptions, r *ApplyResult) error {
+func (s *Session) remove(ctx context.Context, record *deletes.Log, orphans iter.Seq2[collect.Blob, error], options ApplyOptions, r *ApplyResult) error {
 	toDelete := r.NotTried
 	if options.MaxDeletes > 0 {
 		toDelete = min(toDelete, int64(options.MaxDeletes))
 	}
 	s.Progress.Begin(collect.Deleting, toDelete)
+	workers := parallel.NewWorkers(removal.Connections)
+	defer workers.Close()
 	removed, err := removal.Job{
-		Record: func(ctx context.Context, blobs []collect.Blob) (func([]deletions.Outcome), error) {
-			proved := make([]deletions.Proved, len(blobs))
+		Delete: func(ctx context.Context, blobs []collect.Blob) []payload.Outcome {
+			owned := make([]payload.Owned, len(blobs))
 			for i, blob := range blobs {
-				proved[i] = deletions.Proved{Blob: deletions.Blob{Account: s.source.Account, Container: s.source.ContainerName, Name: blob.Name}, Bytes: blob.Bytes, ETag: blob.ETag}
+				owned[i] = payload.Owned{Address: payload.Address{Account: s.source.Account, Container: s.source.ContainerName, Name: blob.Name}, Bytes: blob.Bytes, ETag: blob.ETag}
 			}
-			batch, err := record.Begin(ctx, purge.Hub{}, deletions.ByCollect, proved)
-			return batch.Confirm, err
+			return deletes.Deleter{Storage: s.payloads, Log: record, By: deletes.ByCollect, Workers: workers}.Delete(ctx, owned)
 		},
-		Delete:     s.payloads.Inventory().Delete,
 		MaxDeletes: options.MaxDeletes, Rate: options.DeleteRate, Retries: removal.Retries, Progress: &s.Progress,
 	}.Run(ctx, orphans)
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"sexton/shared/core/config"
+	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
 	"sexton/shared/durable/scheduler"
-	purgesetup "sexton/shared/jobs/purge/setup"
 )
 
 // Name is the job's name.
@@ -31,22 +31,22 @@ type Config struct {
 	// Notify gets what the operator should know beside a result. It may be nil.
 	Notify func(string)
 
-	hubs     []purgesetup.HubConfig
+	hubs     []hub.Config
 	keepDays int
 }
 
 // Read reads the settings and opens nothing. It fails if any hub's are wrong
 // or would be ignored, since that hub may refer to any blob.
 func Read(settings config.Settings) (*Config, error) {
-	purge, _ := purgesetup.Read(settings) // the queues' problems are not this job's
-	problems := []error{checkNoHubIsIgnored(settings, purge.Hubs), purge.KeepDays.Err}
-	for _, hub := range purge.Hubs {
+	hubs := hub.Read(settings)
+	problems := []error{checkNoHubIsIgnored(settings, hubs.All), hubs.KeepDays.Err}
+	for _, hub := range hubs.All {
 		problems = append(problems, hub.Err())
 	}
 	if err := config.Join(problems...); err != nil {
 		return nil, err
 	}
-	return &Config{SchedulerRate: DefaultSchedulerRate, hubs: purge.Hubs, keepDays: purge.KeepDays.Value}, nil
+	return &Config{SchedulerRate: DefaultSchedulerRate, hubs: hubs.All, keepDays: hubs.KeepDays.Value}, nil
 }
 
 var (
@@ -57,14 +57,14 @@ var (
 
 // checkNoHubIsIgnored refuses what the purge only passes over. An ignored hub
 // costs the purge nothing, but here its live blobs would look like orphans.
-func checkNoHubIsIgnored(settings config.Settings, hubs []purgesetup.HubConfig) error {
+func checkNoHubIsIgnored(settings config.Settings, hubs []hub.Config) error {
 	r := settings.Reader()
-	for _, name := range settings.UnknownLike(purgesetup.Settings, hubSettingName, hubSettingValue) {
+	for _, name := range settings.UnknownLike(hub.SettingNames, hubSettingName, hubSettingValue) {
 		r.Reject(name, "looks meant for a hub, but is not a setting that Sexton knows. A hub that is not scanned would lose live blobs; correct it or unset it")
 	}
 	const connection = scheduler.ConnectionSetting
-	isPlain := func(hub purgesetup.HubConfig) bool { return hub.Setting(connection) == connection }
-	inherits := func(hub purgesetup.HubConfig) bool { return !r.Has(hub.Setting(connection)) }
+	isPlain := func(hub hub.Config) bool { return hub.Setting(connection) == connection }
+	inherits := func(hub hub.Config) bool { return !r.Has(hub.Setting(connection)) }
 	switch {
 	case !r.Has(connection) || slices.ContainsFunc(hubs, isPlain):
 	case hubField.MatchString(r.String(connection, "")):
@@ -84,8 +84,8 @@ func (c *Config) HubNames() (names []string) {
 }
 
 // Setting returns the name under which the hub of that name has a setting of its own.
-func (c *Config) Setting(hub, name string) string {
-	if i := slices.IndexFunc(c.hubs, func(h purgesetup.HubConfig) bool { return h.Name == hub }); i >= 0 {
+func (c *Config) Setting(hubName, name string) string {
+	if i := slices.IndexFunc(c.hubs, func(h hub.Config) bool { return h.Name == hubName }); i >= 0 {
 		return c.hubs[i].Setting(name)
 	}
 	return name
@@ -96,7 +96,7 @@ func (c *Config) Setting(hub, name string) string {
 func (c *Config) Pick(name string) (id string, found bool) {
 	if name == "" {
 		first := c.hubs[0].Payloads.Value
-		differ := slices.ContainsFunc(c.hubs, func(hub purgesetup.HubConfig) bool {
+		differ := slices.ContainsFunc(c.hubs, func(hub hub.Config) bool {
 			other := hub.Payloads.Value
 			return !sameContainer(first, other) || first.Unmarked != other.Unmarked || !slices.Equal(first.ExtraMarkers, other.ExtraMarkers)
 		})

@@ -7,11 +7,11 @@ import (
 
 	"sexton/shared/azure/state"
 	"sexton/shared/azure/storage"
+	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
 	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/collect"
 	"sexton/shared/jobs/collect/internal/removal"
-	purgesetup "sexton/shared/jobs/purge/setup"
 )
 
 // Session is one container, and the clients of every hub.
@@ -20,7 +20,7 @@ type Session struct {
 	Progress collect.Progress
 
 	// hub is the one whose settings gave the container.
-	hub      purgesetup.HubConfig
+	hub      hub.Config
 	keepDays int
 	payloads *payload.Store
 	clients  []*scheduler.Client
@@ -33,7 +33,7 @@ type Session struct {
 
 // Open returns a session on the container of the hub with that id. It sends no request.
 func (c *Config) Open(hubID string) (*Session, error) {
-	picked := slices.IndexFunc(c.hubs, func(hub purgesetup.HubConfig) bool { return hub.ID() == hubID })
+	picked := slices.IndexFunc(c.hubs, func(hub hub.Config) bool { return hub.ID() == hubID })
 	if picked < 0 {
 		return nil, collect.ErrOtherHubs
 	}
@@ -44,7 +44,7 @@ func (c *Config) Open(hubID string) (*Session, error) {
 			here.Accounts = slices.Concat(here.Accounts, other.Accounts[1:])
 		}
 	}
-	payloads, err := payload.OpenWith(here, storage.ClientOptions(removal.Connections))
+	payloads, err := payload.Open(here, storage.ClientOptions(removal.Connections))
 	if err != nil {
 		return nil, err
 	}

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"sexton/shared/core/fault"
-	"sexton/shared/durable/deletions"
+	"sexton/shared/durable/deletes"
+	"sexton/shared/durable/hub"
 	"sexton/shared/jobs/collect"
-	"sexton/shared/jobs/purge"
 )
 
 // The signs of a hub that has blobs in the container, but is not configured.
@@ -28,7 +28,7 @@ func (e *FewReferencedError) Error() string { return e.Unwrap().Error() }
 func (*FewReferencedError) Unwrap() error   { return &fault.Error{Cause: FewReferenced} }
 
 // OtherHubsError names the hubs that are not configured, and have deletes in the container on record.
-type OtherHubsError struct{ Hubs []purge.Hub }
+type OtherHubsError struct{ Hubs []hub.Ref }
 
 func (e *OtherHubsError) Error() string { return e.Unwrap().Error() }
 func (*OtherHubsError) Unwrap() error   { return &fault.Error{Cause: OtherHubDeletes} }
@@ -39,10 +39,10 @@ func (s *Session) checkRecord(ctx context.Context, retired []string, since time.
 	for _, hub := range s.source.Hubs {
 		known = append(known, hub.ID)
 	}
-	var others []purge.Hub
+	var others []hub.Ref
 	unseen := slices.Clone(retired)
 	for i, store := range s.stores {
-		hubs, err := deletions.OtherHubs(ctx, store, s.source.Account, s.source.ContainerName, known, since)
+		hubs, err := deletes.OtherHubs(ctx, store, s.source.Account, s.source.ContainerName, known, since)
 		switch {
 		case i > 0 && fault.Is(err, fault.Denied):
 			// With AzureWebJobsStorage set, the role is often for the payload container alone.

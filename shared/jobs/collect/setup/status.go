@@ -11,8 +11,8 @@ import (
 	"sexton/shared/core/digest"
 	"sexton/shared/core/fault"
 	"sexton/shared/core/result"
+	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
-	purgesetup "sexton/shared/jobs/purge/setup"
 )
 
 const statusPrefix = "collect/"
@@ -61,8 +61,8 @@ type Status struct {
 // OpenStatus passes over wrong settings, which the purge's status names. It sends no request.
 func OpenStatus(settings config.Settings) *Status {
 	s := &Status{stores: map[string]*state.Store{}, written: map[string]bool{}}
-	purge, _ := purgesetup.Read(settings)
-	for _, hub := range purge.Hubs {
+	hubs := hub.Read(settings)
+	for _, hub := range hubs.All {
 		for i, place := range hub.Places() {
 			address := place.Account.Endpoint.String()
 			s.written[address] = s.written[address] || i == 0

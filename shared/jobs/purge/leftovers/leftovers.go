@@ -12,30 +12,35 @@ import (
 
 	"sexton/shared/azure/state"
 	"sexton/shared/core/digest"
-	"sexton/shared/core/fault"
 	"sexton/shared/core/recent"
 	"sexton/shared/core/retry"
+	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
-	"sexton/shared/jobs/purge"
 )
 
 // Prefix starts the name of every page.
 const Prefix = "leftovers/"
 
-// Entry is one blob that stayed.
+// Leftover is a blob that stays although the scheduler will not serve its tombstone again.
+type Leftover struct {
+	Token string
+	Cause payload.Cause
+}
+
+// Entry is a leftover on record.
 type Entry struct {
 	// Token has no query or user info, and is cut to the size limit.
 	Token string `json:"token"`
 	// Shortened says that something was left out of Token, which may then name another blob.
-	Shortened bool        `json:"shortened,omitempty"`
-	Cause     fault.Cause `json:"cause"`
+	Shortened bool          `json:"shortened,omitempty"`
+	Cause     payload.Cause `json:"cause"`
 	// Hash is of the whole token, and is the item of its log line.
 	Hash     string    `json:"hash"`
 	Recorded time.Time `json:"recorded"`
 	// OtherOwner repeats the cause of that name, which release 8fb9796 stored as unmarked.
 	OtherOwner bool `json:"other_owner,omitempty"`
 	// Hub is stored once for a page. It is zero in the pages of the first release.
-	Hub purge.Hub `json:"hub,omitzero"`
+	Hub hub.Ref `json:"hub,omitzero"`
 }
 
 type entryKey [16]byte
@@ -47,9 +52,9 @@ func (e Entry) key() entryKey {
 
 // page is the entries of one batch. Later it only loses entries.
 type page struct {
-	Version int       `json:"version"`
-	Hub     purge.Hub `json:"hub,omitzero"`
-	Entries []Entry   `json:"entries"`
+	Version int     `json:"version"`
+	Hub     hub.Ref `json:"hub,omitzero"`
+	Entries []Entry `json:"entries"`
 }
 
 func (page) FormatVersion() int { return 1 }
@@ -58,18 +63,18 @@ func (page) FormatVersion() int { return 1 }
 type Journal struct {
 	Store *state.Store
 	// Hub is whose leftovers Record writes.
-	Hub purge.Hub
+	Hub hub.Ref
 }
 
 // Record writes a batch's leftovers as one page.
-func (j Journal) Record(ctx context.Context, leftovers []purge.Leftover) error {
+func (j Journal) Record(ctx context.Context, leftovers []Leftover) error {
 	now := j.Store.EstimateNow().Truncate(time.Second)
 	written := page{Version: page{}.FormatVersion(), Hub: j.Hub}
 	for _, leftover := range leftovers {
 		token := payload.Redact(leftover.Token)
 		written.Entries = append(written.Entries, Entry{
 			Token: token, Shortened: token != leftover.Token, Cause: leftover.Cause, Hash: digest.V1(leftover.Token), Recorded: now,
-			OtherOwner: leftover.Cause == purge.OtherOwner,
+			OtherOwner: leftover.Cause == payload.OtherOwner,
 		})
 	}
 	_, err := state.Save(ctx, j.Store, Prefix+now.Format("2006-01-02/150405-")+rand.Text()+".json", written, "")
@@ -118,7 +123,7 @@ func (j Journal) read(ctx context.Context, name string) (storedPage, error) {
 		entry := &read.Entries[i]
 		entry.Hub = read.Hub
 		if entry.OtherOwner {
-			entry.Cause = purge.OtherOwner
+			entry.Cause = payload.OtherOwner
 		}
 		// A clock that ran ahead must not make a later blob look older than its record.
 		if !stamp.Written.IsZero() && entry.Recorded.After(stamp.Written) {

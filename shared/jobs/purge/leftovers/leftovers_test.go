@@ -13,7 +13,9 @@ import (
 	"sexton/shared/azure/state"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/payload"
+	"sexton/shared/jobs/purge/dispositions"
 	"sexton/shared/testbed/blobserver"
 )
 
@@ -27,7 +29,7 @@ func TestJournal(t *testing.T) {
 	server.Put("sexton", "leftovers/2020-01-01/000000-B.json", blobserver.Blob{Content: []byte("damaged")})
 
 	const token = "blob:v2:https://user:s3cret@account.invalid/new/b?sig=s3cret"
-	batch := []purge.Leftover{{Token: token, Cause: purge.MalformedToken}, {Token: "blob:v1:new:c", Cause: purge.LegacyToken}}
+	batch := []Leftover{{Token: token, Cause: payload.MalformedToken}, {Token: "blob:v1:new:c", Cause: payload.LegacyToken}}
 	require.NoError(t, journal.Record(t.Context(), batch))
 	assert.Equal(t, 1, server.Requests(), "one write a batch")
 	require.NoError(t, journal.Record(t.Context(), batch))
@@ -48,7 +50,7 @@ func TestJournal(t *testing.T) {
 	assert.JSONEq(t, string(golden), string(rewritten))
 	assert.WithinDuration(t, time.Now(), entries[1].Recorded, time.Hour)
 	assert.Equal(t, Entry{
-		Token: "blob:v2:https://account.invalid/new/b", Shortened: true, Cause: purge.MalformedToken, Hash: fault.Hash(token), Recorded: entries[1].Recorded,
+		Token: "blob:v2:https://account.invalid/new/b", Shortened: true, Cause: payload.MalformedToken, Hash: fault.Hash(token), Recorded: entries[1].Recorded,
 	}, entries[1])
 }
 
@@ -75,11 +77,11 @@ func TestRevisitTakesOnlyWhatIsGoneOffEveryPage(t *testing.T) {
 		assert.Equal(t, state.Skipped{Pages: 1, Names: []string{"leftovers/B.json"}}, skipped)
 		return visited
 	}
-	assert.Len(t, revisit(purge.ContainerMissing), 2, "a repeated entry is visited once")
+	assert.Len(t, revisit(dispositions.ContainerMissing), 2, "a repeated entry is visited once")
 	assert.Equal(t, []Entry{{
-		Token: "blob:v2:https://account.invalid/new/b", Cause: purge.OtherOwner, Hash: "02", Recorded: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC),
-		OtherOwner: true, Hub: purge.Hub{ID: "a1b2", Name: "prod"},
-	}}, revisit(purge.OtherOwner))
+		Token: "blob:v2:https://account.invalid/new/b", Cause: payload.OtherOwner, Hash: "02", Recorded: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC),
+		OtherOwner: true, Hub: hub.Ref{ID: "a1b2", Name: "prod"},
+	}}, revisit(payload.OtherOwner))
 	_, exists := server.Get("sexton", "leftovers/C.json")
 	assert.False(t, exists, "an empty page goes")
 }
@@ -88,7 +90,7 @@ func TestTwoCommandsTakeEntriesOffOnePage(t *testing.T) {
 	server := blobserver.Start(blobserver.Options{})
 	defer server.Close()
 	journal := Journal{Store: state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader())}
-	require.NoError(t, journal.Record(t.Context(), []purge.Leftover{{Token: "first"}, {Token: "second"}, {Token: "stays"}}))
+	require.NoError(t, journal.Record(t.Context(), []Leftover{{Token: "first"}, {Token: "second"}, {Token: "stays"}}))
 	takeOff := func(token string, meanwhile func()) {
 		require.NoError(t, journal.Revisit(t.Context(), func(entry Entry) bool { return entry.Token == token }, func(context.Context, []Entry) []bool {
 			meanwhile()
@@ -113,7 +115,7 @@ func TestEntriesHaveStoragesTime(t *testing.T) {
 		_, err := journal.Store.Prepare(t.Context())
 		require.NoError(t, err)
 		before := server.Now().Truncate(time.Second)
-		require.NoError(t, journal.Record(t.Context(), []purge.Leftover{{Token: "a"}}))
+		require.NoError(t, journal.Record(t.Context(), []Leftover{{Token: "a"}}))
 		for entry, err := range journal.All(t.Context()) {
 			require.NoError(t, err)
 			assert.WithinRange(t, entry.Recorded, before, server.Now())

@@ -6,17 +6,17 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"sexton/shared/azure/state"
 	"sexton/shared/core/fault"
+	"sexton/shared/core/parallel"
 	"sexton/shared/core/recent"
 	"sexton/shared/core/retry"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/durable/hub"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
 // maxHeld is how many entries, wanted or not, may wait in memory for a batch to fill.
-const maxHeld = 4 * purge.BatchSize
+const maxHeld = 4 * dispositions.BatchSize
 
 // rewriteRetries outlasts other commands that take entries off the same page.
 var rewriteRetries = retry.Policy{FirstPause: 20 * time.Millisecond, LongestPause: time.Second, MaxTries: 10, Retryable: func(err error) bool {
@@ -34,7 +34,7 @@ func (j Journal) Revisit(ctx context.Context, wanted func(Entry) bool, visit Vis
 	var entries []Entry
 	held := 0
 	flush := func() {
-		for batch := range slices.Chunk(entries, purge.BatchSize) {
+		for batch := range slices.Chunk(entries, dispositions.BatchSize) {
 			if ctx.Err() != nil {
 				break
 			}
@@ -64,7 +64,7 @@ func (j Journal) Revisit(ctx context.Context, wanted func(Entry) bool, visit Vis
 			}
 		}
 		pages, held = append(pages, stored), held+max(1, len(stored.entries))
-		if len(entries) >= purge.BatchSize || held >= maxHeld {
+		if len(entries) >= dispositions.BatchSize || held >= maxHeld {
 			flush()
 		}
 	}
@@ -73,12 +73,8 @@ func (j Journal) Revisit(ctx context.Context, wanted func(Entry) bool, visit Vis
 }
 
 func (j Journal) remove(ctx context.Context, pages []storedPage, isDone func(Entry) bool) error {
-	var writes errgroup.Group
-	writes.SetLimit(state.ReadsAtOnce)
-	for _, stored := range pages {
-		writes.Go(func() error { return fault.Guard(func() error { return j.removeFrom(ctx, stored, isDone) }) })
-	}
-	return writes.Wait()
+	_, errs := parallel.Map(pages, state.ReadsAtOnce, func(stored storedPage) (struct{}, error) { return struct{}{}, j.removeFrom(ctx, stored, isDone) })
+	return cmp.Or(errs...)
 }
 
 // removeFrom reads the page again if another command has changed it.
@@ -106,7 +102,7 @@ func (j Journal) replace(ctx context.Context, stored storedPage, kept []Entry) e
 	}
 	written := page{Version: page{}.FormatVersion(), Hub: kept[0].Hub, Entries: kept}
 	for i := range kept {
-		kept[i].Hub = purge.Hub{}
+		kept[i].Hub = hub.Ref{}
 	}
 	_, err := state.Save(ctx, j.Store, stored.name, written, stored.revision)
 	return err

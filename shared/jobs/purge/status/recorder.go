@@ -8,7 +8,10 @@ import (
 
 	"sexton/shared/azure/state"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/core/pace"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/payload"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
 // The host gives no warning before it kills the process, so changes are written
@@ -23,7 +26,7 @@ const (
 type Recorder struct {
 	// store is nil when there is nowhere to write.
 	store    *state.Store
-	hub      purge.Hub
+	hub      hub.Ref
 	settings Settings
 	opened   time.Time
 	log      *slog.Logger
@@ -40,7 +43,7 @@ type Recorder struct {
 }
 
 // NewRecorder returns the Recorder of one hub. With a nil store it records nothing.
-func NewRecorder(store *state.Store, hub purge.Hub, settings Settings, log *slog.Logger) *Recorder {
+func NewRecorder(store *state.Store, hub hub.Ref, settings Settings, log *slog.Logger) *Recorder {
 	r := &Recorder{store: store, hub: hub, settings: settings, opened: now(), log: log, flushing: make(chan struct{}, 1)}
 	r.open, r.close = context.WithCancel(context.Background())
 	return r
@@ -54,13 +57,7 @@ func (r *Recorder) Close() {
 	r.writer.Wait()
 }
 
-// Ran records the end of a run.
-func (r *Recorder) Ran(function string, published int, err error) {
-	r.Ended(Run{Function: function, Published: published}, err)
-}
-
-// Ended is [Recorder.Ran] for a run of which more is known. A run that has a
-// cause, and no error, is stalled.
+// Ended records the end of a run. One that has a cause, and no error, is stalled.
 func (r *Recorder) Ended(run Run, err error) {
 	run.Ended, run.State = now(), StateAfter(err)
 	if err != nil {
@@ -81,7 +78,7 @@ func (r *Recorder) Switched(enabled bool) {
 }
 
 // Count records a batch's outcomes. An outage holds its rows back for backoff.
-func (r *Recorder) Count(function string, batch purge.Batch, backoff time.Duration) {
+func (r *Recorder) Count(function string, batch dispositions.Batch, backoff time.Duration) {
 	change := changeOf(batch.Tally())
 	if at := now(); function == Drain {
 		// A drain's successes are dated at its start, since they cure nothing that the same drain sent back.
@@ -90,8 +87,8 @@ func (r *Recorder) Count(function string, batch purge.Batch, backoff time.Durati
 		change.Progress = progressOf(batch, r.settings, at, at)
 	}
 	for _, outcome := range batch.Outcomes {
-		if outcome.Reach == purge.AccountFailed {
-			change.LastError = failureOf(function, &outcome.Reason)
+		if outcome.Reach == payload.AccountFailed {
+			change.LastError = failureOf(function, outcome.Failure())
 			break
 		}
 	}
@@ -102,25 +99,18 @@ func (r *Recorder) Count(function string, batch purge.Batch, backoff time.Durati
 }
 
 // Freed records the deletes in a tally of blobs whose tombstones were counted before.
-func (r *Recorder) Freed(tally purge.Tally) {
-	if deleted := tally.Causes[purge.BlobDeleted]; deleted > 0 {
-		r.record(changeOf(purge.Tally{Causes: map[fault.Cause]int64{purge.BlobDeleted: deleted}, BytesDeleted: tally.BytesDeleted}))
+func (r *Recorder) Freed(tally dispositions.Tally) {
+	if deleted := tally.Causes[payload.Deleted]; deleted > 0 {
+		r.record(changeOf(dispositions.Tally{Causes: map[payload.Cause]int64{payload.Deleted: deleted}, BytesDeleted: tally.BytesDeleted}))
 	}
 }
 
-func changeOf(tally purge.Tally) Purge {
+func changeOf(tally dispositions.Tally) Purge {
 	change := Purge{Totals: tally}
 	if tally.BytesDeleted > 0 {
 		change.BytesByMonth = map[string]int64{now().Format("2006-01"): tally.BytesDeleted}
 	}
 	return change
-}
-
-// Reported records a refused result as an error. To send it again would change nothing, so only the status tells of it.
-func (r *Recorder) Reported(function string, reports purge.ReportSummary) {
-	if reports.Refused > 0 {
-		r.Failed(function, &fault.Error{Service: "scheduler", Cause: fault.BadRequest})
-	}
 }
 
 // Failed records an error. It ignores nil.
@@ -160,9 +150,7 @@ func (r *Recorder) writeWhilePending() {
 			r.log.LogAttrs(r.open, slog.LevelWarn, "status not written", fault.Of(err).Attrs()...)
 			pause = retryInterval
 		}
-		select {
-		case <-time.After(pause):
-		case <-r.open.Done():
+		if pace.Sleep(r.open, pause) != nil {
 			return
 		}
 		r.mu.Lock()
@@ -170,6 +158,13 @@ func (r *Recorder) writeWhilePending() {
 		r.writing = more
 		r.mu.Unlock()
 	}
+}
+
+// Finish is [Recorder.Flush] at the end of a command. It waits briefly, even after Ctrl-C.
+func (r *Recorder) Finish(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	return r.Flush(ctx)
 }
 
 // Flush writes the pending changes now. After a failure they stay pending.

@@ -1,12 +1,14 @@
 package status
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"sexton/shared/core/fault"
 	"sexton/shared/durable/payload"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
 // WindowFull is the cause of a stall in which the same tombstones fill the window.
@@ -17,9 +19,11 @@ const stallGrace = 10 * time.Second
 
 var (
 	// aboutOneBlob lists the causes of a retry that say nothing of the settings or the account.
-	aboutOneBlob = []fault.Cause{purge.Leased, purge.Immutable, fault.Changed, fault.Conflict}
+	aboutOneBlob = []payload.Cause{payload.Leased, payload.Immutable, payload.Cause(fault.Changed), payload.Cause(fault.Conflict)}
 	// byGravity lists the causes that only an operator can end, the gravest last.
-	byGravity = []fault.Cause{purge.UnknownPrefix, purge.UnmarkedKept, purge.OutOfScope, fault.BadRequest, purge.Unrecorded, fault.NoToken, fault.Denied}
+	byGravity = []payload.Cause{
+		payload.UnknownPrefix, payload.UnmarkedKept, payload.OutOfScope, payload.Cause(fault.BadRequest), payload.Unrecorded, payload.Cause(fault.NoToken), payload.Cause(fault.Denied),
+	}
 )
 
 // Progress is when the purge last got somewhere, and what last stood in its way.
@@ -32,10 +36,19 @@ type Progress struct {
 // SentBack is tombstones that were retried for a fault of the settings or the account.
 // The scheduler hides them during its backoff, so only this shows that they are pending.
 type SentBack struct {
-	At    time.Time   `json:"at"`
-	Cause fault.Cause `json:"cause"`
+	At    time.Time     `json:"at"`
+	Cause payload.Cause `json:"cause"`
 	// Container is the host and container that a token out of scope points to.
 	Container string `json:"container,omitempty"`
+}
+
+// String says what is pending although the scheduler does not show it.
+func (s SentBack) String() string {
+	text := fmt.Sprintf("tombstones were sent back as %s at %s, and the scheduler hides them until its backoff ends", s.Cause, s.At.Format(time.RFC3339))
+	if s.Container != "" {
+		text += "; their tokens point to " + s.Container + ", which the PAYLOAD_ settings do not cover"
+	}
+	return text
 }
 
 // Obstacle is a batch that sent tombstones back.
@@ -52,28 +65,27 @@ type Obstacle struct {
 type Settings struct {
 	// Digest changes with every setting that could cure an obstacle.
 	Digest string
-	// Covers reports whether a container is in the scope.
-	Covers func(container string) bool
+	Scope  payload.Scope
 }
 
 func (s Settings) cure(obstacle Obstacle) bool {
-	return s.Digest != "" && s.Digest != obstacle.Settings && (obstacle.Container == "" || s.Covers(obstacle.Container))
+	return s.Digest != "" && s.Digest != obstacle.Settings && (obstacle.Container == "" || s.Scope.CoversContainer(obstacle.Container))
 }
 
 // progressOf dates the batch's obstacle at now, and its successes at succeeded.
-func progressOf(batch purge.Batch, under Settings, succeeded, now time.Time) (progress Progress) {
+func progressOf(batch dispositions.Batch, under Settings, succeeded, now time.Time) (progress Progress) {
 	obstacle := &progress.Obstacle
 	for i, outcome := range batch.Outcomes {
-		cause := outcome.Reason.Cause
+		cause := outcome.Cause
 		switch {
-		case cause == purge.BlobDeleted:
+		case cause == payload.Deleted:
 			progress.Resolved, progress.Deleted = succeeded, succeeded
-		case outcome.Disposition() == purge.Deleted:
+		case dispositions.Of(outcome.Cause) == scheduler.Deleted:
 			progress.Resolved = succeeded
-		case outcome.Disposition() != purge.Retry, slices.Contains(aboutOneBlob, cause):
+		case dispositions.Of(outcome.Cause) != scheduler.Retry, slices.Contains(aboutOneBlob, cause):
 		case obstacle.Cause == "" || slices.Index(byGravity, cause) > slices.Index(byGravity, obstacle.Cause):
-			*obstacle = Obstacle{SentBack: SentBack{At: now, Cause: cause}, Outage: batch.Outage() != nil, OnlyDeletes: outcome.DeleteSent, Settings: under.Digest}
-			if cause == purge.OutOfScope {
+			*obstacle = Obstacle{SentBack: SentBack{At: now, Cause: cause}, Outage: batch.Outage() != nil, OnlyDeletes: outcome.ProvedOwned, Settings: under.Digest}
+			if cause == payload.OutOfScope {
 				obstacle.Container = payload.ContainerOf(batch.Tombstones[i].Token)
 			}
 		}
@@ -138,9 +150,9 @@ func (p Purge) Stall() fault.Cause {
 	}
 	switch sentBack := p.SentBack(Settings{}); {
 	case obstacle.At.After(passed):
-		return obstacle.Cause
+		return fault.Cause(obstacle.Cause)
 	case p.LastRun.Function == Drain && sentBack != nil:
-		return sentBack.Cause
+		return fault.Cause(sentBack.Cause)
 	case p.LastRun.State == Stalled:
 		return p.LastRun.Cause
 	case p.LastRun.FullSince.After(p.Progress.Resolved):

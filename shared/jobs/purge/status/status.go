@@ -10,7 +10,9 @@ import (
 
 	"sexton/shared/azure/state"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
 const (
@@ -39,14 +41,17 @@ const (
 	NotRunning State = "not_running"
 )
 
+// States lists them from the best to the worst, which is that of several hubs.
+var States = []State{NeverRun, Active, NotRunning, PurgeOff, Unsupported, BackingOff, Stalled, Failing}
+
 // StateAfter returns the state in which a run that ended with err leaves the purge.
 func StateAfter(err error) State {
 	switch {
 	case err == nil:
 		return Active
-	case fault.Is(err, purge.PurgeOff):
+	case fault.Is(err, scheduler.PurgeOff):
 		return PurgeOff
-	case fault.Is(err, purge.Unsupported), fault.Is(err, purge.InterimContract):
+	case fault.Is(err, scheduler.Unsupported), fault.Is(err, scheduler.InterimContract):
 		return Unsupported
 	default:
 		return Failing
@@ -94,8 +99,8 @@ type Failure struct {
 
 // Purge is the document. A part of one is a change that waits to be written.
 type Purge struct {
-	Version int       `json:"version"`
-	Hub     purge.Hub `json:"hub,omitzero"`
+	Version int     `json:"version"`
+	Hub     hub.Ref `json:"hub,omitzero"`
 	// Since is when the totals began.
 	Since        time.Time `json:"since,omitzero"`
 	LastRun      Run       `json:"last_run,omitzero"`
@@ -103,7 +108,7 @@ type Purge struct {
 	BackoffUntil time.Time `json:"backoff_until,omitzero"`
 	// Totals are approximate: a killed instance loses its last seconds, and a
 	// row counts again each time that it is tried.
-	Totals purge.Tally `json:"totals"`
+	Totals dispositions.Tally `json:"totals"`
 	// BytesByMonth has keys such as 2026-12, in UTC.
 	BytesByMonth map[string]int64 `json:"bytes_by_month,omitempty"`
 	OptIn        OptIn            `json:"opt_in,omitzero"`
@@ -169,7 +174,7 @@ func (p *Purge) dropFuture(now time.Time) {
 	if p.LastError.At.After(latest) {
 		p.LastError, p.BackoffUntil = Failure{}, time.Time{}
 	}
-	if p.BackoffUntil.After(latest.Add(purge.MaxErrorBackoff)) {
+	if p.BackoffUntil.After(latest.Add(hub.MaxErrorBackoff)) {
 		p.BackoffUntil = time.Time{}
 	}
 }

@@ -16,13 +16,17 @@ import (
 	"sexton/shared/azure/state"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/payload"
+	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/dispositions"
 	"sexton/shared/testbed/blobserver"
 )
 
 var (
 	quiet      = slog.New(slog.DiscardHandler)
-	oneDeleted = purge.Batch{Outcomes: []purge.Outcome{{Reason: fault.Error{Cause: purge.BlobDeleted}, Reach: purge.Answered, Bytes: 10}}}
+	oneDeleted = dispositions.Batch{Outcomes: []payload.Outcome{{Reason: fault.Error{Cause: payload.Deleted}, Reach: payload.Answered, Bytes: 10}}}
 )
 
 func start(t *testing.T) (*blobserver.Server, *state.Store) {
@@ -38,7 +42,7 @@ func TestFormatV1(t *testing.T) {
 	server.Put("sexton", "status/purge.json", blobserver.Blob{Content: golden})
 	document, err := LoadHub(t.Context(), store, "")
 	require.NoError(t, err)
-	assert.EqualValues(t, 1<<53+1, document.Totals.Causes[purge.BlobDeleted])
+	assert.EqualValues(t, 1<<53+1, document.Totals.Causes[payload.Deleted])
 	written, err := json.Marshal(document)
 	require.NoError(t, err)
 	assert.JSONEq(t, string(golden), string(written))
@@ -49,7 +53,7 @@ func TestConcurrentWritersLoseNoCount(t *testing.T) {
 	var writers sync.WaitGroup
 	for range 6 {
 		writers.Go(func() {
-			recorder := NewRecorder(store, purge.Hub{}, Settings{}, quiet)
+			recorder := NewRecorder(store, hub.Ref{}, Settings{}, quiet)
 			for range 5 {
 				recorder.Count("deleter", oneDeleted, time.Minute)
 				assert.NoError(t, recorder.Flush(t.Context()))
@@ -59,13 +63,13 @@ func TestConcurrentWritersLoseNoCount(t *testing.T) {
 	writers.Wait()
 	document, err := LoadHub(t.Context(), store, "")
 	require.NoError(t, err)
-	assert.Equal(t, purge.Tally{Causes: map[fault.Cause]int64{purge.BlobDeleted: 30}, BytesDeleted: 300}, document.Totals)
+	assert.Equal(t, dispositions.Tally{Causes: map[fault.Cause]int64{payload.Deleted: 30}, BytesDeleted: 300}, document.Totals)
 }
 
 func TestCountsWaitOutAFailure(t *testing.T) {
 	server, store := start(t)
 	server.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationFailure"))
-	recorder := NewRecorder(store, purge.Hub{}, Settings{}, quiet)
+	recorder := NewRecorder(store, hub.Ref{}, Settings{}, quiet)
 	recorder.Count("deleter", oneDeleted, time.Minute)
 	require.Error(t, recorder.Flush(t.Context()))
 	server.SetHook(nil)
@@ -79,7 +83,7 @@ func TestLaterFormatIsNotOverwritten(t *testing.T) {
 	const later = `{"version": 2, "totals": "of another shape"}`
 	server, store := start(t)
 	server.Put("sexton", documentName, blobserver.Blob{Content: []byte(later)})
-	recorder := NewRecorder(store, purge.Hub{}, Settings{}, quiet)
+	recorder := NewRecorder(store, hub.Ref{}, Settings{}, quiet)
 	recorder.Ran("fetcher", 0, nil)
 	assert.True(t, fault.Is(recorder.Flush(t.Context()), state.NewerFormat))
 	blob, _ := server.Get("sexton", documentName)
@@ -88,7 +92,7 @@ func TestLaterFormatIsNotOverwritten(t *testing.T) {
 
 func TestStates(t *testing.T) {
 	_, store := start(t)
-	recorder := NewRecorder(store, purge.Hub{}, Settings{}, quiet)
+	recorder := NewRecorder(store, hub.Ref{}, Settings{}, quiet)
 	stateAfter := func(wait time.Duration) State {
 		require.NoError(t, recorder.Flush(t.Context()))
 		document, err := LoadHub(t.Context(), store, "")
@@ -96,12 +100,12 @@ func TestStates(t *testing.T) {
 		return document.StateAt(time.Now().Add(wait))
 	}
 	assert.Equal(t, NeverRun, stateAfter(0))
-	for cause, want := range map[fault.Cause]State{purge.PurgeOff: PurgeOff, purge.Unsupported: Unsupported, purge.InterimContract: Unsupported, fault.Denied: Failing} {
+	for cause, want := range map[fault.Cause]State{scheduler.PurgeOff: PurgeOff, scheduler.Unsupported: Unsupported, scheduler.InterimContract: Unsupported, fault.Denied: Failing} {
 		recorder.Ran("fetcher", 0, &fault.Error{Cause: cause})
 		assert.Equal(t, want, stateAfter(0))
 	}
 	recorder.Ran("fetcher", 0, nil)
-	recorder.Count("deleter", purge.Batch{Outcomes: []purge.Outcome{{Reason: fault.Error{Cause: fault.Denied}, Reach: purge.AccountFailed}}}, 5*time.Minute)
+	recorder.Count("deleter", dispositions.Batch{Outcomes: []payload.Outcome{{Reason: fault.Error{Cause: fault.Denied}, Reach: payload.AccountFailed}}}, 5*time.Minute)
 	assert.Equal(t, BackingOff, stateAfter(0))
 	assert.Equal(t, Stalled, stateAfter(6*time.Minute))
 	assert.Equal(t, NotRunning, stateAfter(time.Hour))
@@ -132,14 +136,14 @@ func TestStateFollowsWhatHappenedLast(t *testing.T) {
 		return Purge{Since: at(minute), LastRun: run}
 	}
 	counted := func(minute int, outcomes ...purge.Outcome) Purge {
-		batch := purge.Batch{Tombstones: make([]purge.Tombstone, len(outcomes)), Outcomes: outcomes}
+		batch := dispositions.Batch{Tombstones: make([]scheduler.Tombstone, len(outcomes)), Outcomes: outcomes}
 		return Purge{Since: at(minute), Progress: progressOf(batch, Settings{}, at(minute), at(minute))}
 	}
-	of := func(cause fault.Cause, reach purge.Reach, deleteSent bool) purge.Outcome {
-		return purge.Outcome{Reason: fault.Error{Cause: cause}, Reach: reach, DeleteSent: deleteSent}
+	of := func(cause fault.Cause, reach payload.Reach, deleteSent bool) payload.Outcome {
+		return payload.Outcome{Reason: fault.Error{Cause: cause}, Reach: reach, ProvedOwned: deleteSent}
 	}
-	deleted, absent := of(purge.BlobDeleted, purge.Answered, true), of(purge.BlobAbsent, purge.Answered, false)
-	outside, leased, denied := of(purge.OutOfScope, purge.Inconclusive, false), of(purge.Leased, purge.Answered, true), of(fault.Denied, purge.AccountFailed, true)
+	deleted, absent := of(payload.Deleted, payload.Answered, true), of(payload.Absent, payload.Answered, false)
+	outside, leased, denied := of(payload.OutOfScope, payload.Inconclusive, false), of(payload.Leased, payload.Answered, true), of(fault.Denied, payload.AccountFailed, true)
 	switched := func(minute int, enabled bool) Purge { return Purge{OptIn: OptIn{At: at(minute), Enabled: enabled}} }
 	for name, c := range map[string]struct {
 		changes []Purge
@@ -185,7 +189,7 @@ func TestTimesFromTheFutureFreezeNothing(t *testing.T) {
 	_, err := state.Save(t.Context(), store, documentName, stored, "")
 	require.NoError(t, err)
 
-	recorder := NewRecorder(store, purge.Hub{}, Settings{}, quiet)
+	recorder := NewRecorder(store, hub.Ref{}, Settings{}, quiet)
 	defer recorder.Close()
 	recorder.Ran("fetcher", 7, nil)
 	recorder.Failed("deleter", &fault.Error{Cause: fault.Denied})
@@ -201,7 +205,7 @@ func TestTimesFromTheFutureFreezeNothing(t *testing.T) {
 func TestOnlyADamagedDocumentIsReplaced(t *testing.T) {
 	server, store := start(t)
 	server.Put("sexton", documentName, blobserver.Blob{Content: []byte(`{"version": 1, "tot`)})
-	recorder := NewRecorder(store, purge.Hub{}, Settings{}, quiet)
+	recorder := NewRecorder(store, hub.Ref{}, Settings{}, quiet)
 	defer recorder.Close()
 	recorder.Count("deleter", oneDeleted, 0)
 	require.NoError(t, recorder.Flush(t.Context()))
@@ -218,5 +222,5 @@ func TestOnlyADamagedDocumentIsReplaced(t *testing.T) {
 	require.NoError(t, recorder.Flush(t.Context()))
 	document, err := LoadHub(t.Context(), store, "")
 	require.NoError(t, err)
-	assert.EqualValues(t, 2, document.Totals.Causes[purge.BlobDeleted])
+	assert.EqualValues(t, 2, document.Totals.Causes[payload.Deleted])
 }

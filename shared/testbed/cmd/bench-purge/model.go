@@ -12,7 +12,7 @@ import (
 	"sexton/shared/core/config"
 	"sexton/shared/durable/payload"
 	"sexton/shared/durable/scheduler"
-	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/dispositions"
 )
 
 // The .NET worker's schedule at its best setting.
@@ -40,7 +40,7 @@ func runModel(ctx context.Context, settings map[string]string) error {
 			return err
 		}
 		var mu sync.Mutex
-		var results []purge.Result
+		var results []scheduler.Result
 		for wave := range slices.Chunk(due, chunksPerWave*chunkSize) {
 			var chunks sync.WaitGroup
 			for chunk := range slices.Chunk(wave, chunkSize) {
@@ -53,7 +53,7 @@ func runModel(ctx context.Context, settings map[string]string) error {
 							if owned != nil {
 								outcome = owned.Delete(ctx)
 							}
-							result := purge.Result{Row: tombstone.Row, Disposition: outcome.Disposition()}
+							result := scheduler.Result{ID: tombstone.ID, Disposition: dispositions.Of(outcome.Cause)}
 							mu.Lock()
 							defer mu.Unlock()
 							results = append(results, result)
@@ -65,7 +65,7 @@ func runModel(ctx context.Context, settings map[string]string) error {
 			}
 			chunks.Wait()
 		}
-		if err := client.Report(ctx, purge.Released, results); err != nil {
+		if err := client.Report(ctx, scheduler.Released, results); err != nil {
 			return err
 		}
 	}

@@ -2,20 +2,18 @@ package removal
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"sexton/shared/core/fault"
 	"sexton/shared/core/retry"
-	"sexton/shared/durable/deletions"
+	"sexton/shared/durable/payload"
 	"sexton/shared/jobs/collect"
-	"sexton/shared/jobs/purge"
 )
 
 // attempt is one blob of a batch, and its latest outcome.
 type attempt struct {
 	blob    collect.Blob
-	outcome purge.Outcome
+	outcome payload.Outcome
 	// mayBeGone says that some delete was sent, and no answer to it showed the blob to be there.
 	mayBeGone bool
 }
@@ -37,14 +35,14 @@ func (r *run) deleteBatch(ctx context.Context, blobs []collect.Blob) error {
 		}
 		var again []*attempt
 		for _, a := range pending {
-			if retry.Transient(&a.outcome.Reason) {
+			if a.outcome.Transient() {
 				again = append(again, a)
 			}
 		}
 		if pending = again; len(pending) == 0 {
 			return nil
 		}
-		return &pending[0].outcome.Reason
+		return pending[0].outcome.Failure()
 	})
 	accountErr := r.count(attempts)
 	if recordErr != nil {
@@ -63,38 +61,16 @@ func (r *run) try(ctx context.Context, attempts []*attempt) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	covered, cancel := context.WithTimeout(context.WithoutCancel(ctx), deletions.SendWithin)
-	defer cancel()
 	blobs := make([]collect.Blob, len(attempts))
 	for i, a := range attempts {
 		blobs[i] = a.blob
 	}
-	confirm, err := r.Record(covered, blobs)
-	if err != nil {
-		return err
-	}
-	fates := make([]deletions.Outcome, len(attempts))
-	var deletes sync.WaitGroup
-	deletes.Add(len(attempts))
-	for i, a := range attempts {
-		r.tasks <- func() {
-			defer deletes.Done()
-			fates[i] = deletions.NotDeleted
-			switch {
-			case ctx.Err() != nil:
-			case covered.Err() != nil:
-				a.outcome = purge.Outcome{Reason: fault.Error{Service: "storage", Cause: fault.Timeout}, Reach: purge.AccountFailed}
-			default:
-				if err := fault.Guard(func() error { a.outcome = r.Delete(covered, a.blob); return nil }); err != nil {
-					a.outcome = purge.Outcome{Reason: *fault.Of(err), DeleteSent: true}
-				}
-				fates[i] = deletions.OutcomeOf(a.outcome)
-				a.mayBeGone = a.mayBeGone || fates[i] != deletions.NotDeleted
-			}
+	for i, outcome := range r.Delete(context.WithoutCancel(ctx), blobs) {
+		if outcome.Cause == payload.Unrecorded {
+			return outcome.Err
 		}
+		attempts[i].outcome, attempts[i].mayBeGone = outcome, attempts[i].mayBeGone || !outcome.StillThere()
 	}
-	deletes.Wait()
-	confirm(fates)
 	return nil
 }
 
@@ -108,18 +84,18 @@ func (r *run) count(attempts []*attempt) error {
 		if !a.mayBeGone {
 			r.spent--
 		}
-		if a.outcome.Reach == purge.AccountFailed {
+		if a.outcome.Reach == payload.AccountFailed {
 			accountFailed++
 		}
-		switch a.outcome.Reason.Cause {
+		switch a.outcome.Cause {
 		case "": // never sent
-		case purge.BlobDeleted:
+		case payload.Deleted:
 			r.result.Deleted++
 			r.result.Bytes += a.blob.Bytes
-		case purge.BlobAbsent, fault.Changed:
+		case payload.Absent, payload.Cause(fault.Changed):
 			r.result.MaybeDeleted++
 		default:
-			r.result.Failed[a.outcome.Reason.Cause]++
+			r.result.Failed[fault.Cause(a.outcome.Cause)]++
 		}
 	}
 	// A lone blob's failure may be its own, and must not stop the others.
@@ -128,7 +104,7 @@ func (r *run) count(attempts []*attempt) error {
 		r.inARow = 0
 	}
 	if r.inARow >= outageAfter {
-		return &attempts[0].outcome.Reason
+		return attempts[0].outcome.Failure()
 	}
 	return nil
 }

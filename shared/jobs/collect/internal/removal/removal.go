@@ -13,9 +13,8 @@ import (
 
 	"sexton/shared/core/fault"
 	"sexton/shared/core/retry"
-	"sexton/shared/durable/deletions"
+	"sexton/shared/durable/payload"
 	"sexton/shared/jobs/collect"
-	"sexton/shared/jobs/purge"
 )
 
 const (
@@ -33,9 +32,8 @@ var Retries = retry.Policy{FirstPause: 500 * time.Millisecond, LongestPause: 15 
 
 // Job is one run of deletes.
 type Job struct {
-	// Record puts blobs on record. Confirm takes what became of them, in that order.
-	Record func(context.Context, []collect.Blob) (confirm func([]deletions.Outcome), err error)
-	Delete func(context.Context, collect.Blob) purge.Outcome
+	// Delete is the recorded delete.
+	Delete func(context.Context, []collect.Blob) []payload.Outcome
 	// MaxDeletes and Rate, in blobs a second, are zero for no limit.
 	MaxDeletes, Rate int
 	Retries          retry.Policy
@@ -54,8 +52,7 @@ type Result struct {
 
 type run struct {
 	Job
-	pace  *rate.Limiter
-	tasks chan func()
+	pace *rate.Limiter
 
 	mu     sync.Mutex
 	result Result
@@ -67,22 +64,11 @@ type run struct {
 
 // Run deletes the blobs. When ctx ends, it still awaits and records the deletes that were sent.
 func (j Job) Run(ctx context.Context, orphans iter.Seq2[collect.Blob, error]) (Result, error) {
-	r := &run{Job: j, pace: rate.NewLimiter(rate.Inf, maxBatch), tasks: make(chan func()), result: Result{Failed: map[fault.Cause]int64{}}}
+	r := &run{Job: j, pace: rate.NewLimiter(rate.Inf, maxBatch), result: Result{Failed: map[fault.Cause]int64{}}}
 	if j.Rate > 0 {
 		r.pace = rate.NewLimiter(rate.Limit(j.Rate), min(max(j.Rate/10, 1), maxBatch))
 	}
-	// Workers that last keep their stacks, which a goroutine for each blob would grow anew.
-	var workers sync.WaitGroup
-	for range Connections {
-		workers.Go(func() {
-			for task := range r.tasks {
-				task()
-			}
-		})
-	}
 	err := r.sendBatches(ctx, orphans)
-	close(r.tasks)
-	workers.Wait()
 	return r.result, err
 }
 

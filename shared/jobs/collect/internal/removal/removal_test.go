@@ -14,42 +14,42 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/core/fault"
-	"sexton/shared/durable/deletions"
+	"sexton/shared/durable/deletes"
+	"sexton/shared/durable/payload"
 	"sexton/shared/jobs/collect"
-	"sexton/shared/jobs/purge"
 )
 
 // account checks that every delete is covered by the record.
 type account struct {
 	t *testing.T
 	// answer gives the outcome of a blob's nth delete.
-	answer      func(blob, try int) purge.Outcome
+	answer      func(blob, try int) payload.Outcome
 	recordDelay time.Duration
 	recordErr   error
 
 	mu       sync.Mutex
 	recorded map[string]time.Time
 	tries    map[string]int
-	fates    map[string][]deletions.Outcome
+	fates    map[string][]deletes.Outcome
 }
 
-func outcome(cause fault.Cause, reach purge.Reach) purge.Outcome {
-	return purge.Outcome{Reason: fault.Error{Cause: cause}, Reach: reach, DeleteSent: true}
+func outcome(cause fault.Cause, reach payload.Reach) payload.Outcome {
+	return payload.Outcome{Reason: fault.Error{Cause: cause}, Reach: reach, ProvedOwned: true}
 }
 
-var deleted = outcome(purge.BlobDeleted, purge.Answered)
+var deleted = outcome(payload.Deleted, payload.Answered)
 
 func inBubble(t *testing.T, test func(*testing.T, *account, Job)) {
 	synctest.Test(t, func(t *testing.T) {
 		a := &account{
-			t: t, answer: func(int, int) purge.Outcome { return deleted },
-			recorded: map[string]time.Time{}, tries: map[string]int{}, fates: map[string][]deletions.Outcome{},
+			t: t, answer: func(int, int) payload.Outcome { return deleted },
+			recorded: map[string]time.Time{}, tries: map[string]int{}, fates: map[string][]deletes.Outcome{},
 		}
 		test(t, a, Job{Record: a.record, Delete: a.delete, Retries: Retries, Progress: &collect.Progress{}})
 	})
 }
 
-func (a *account) record(_ context.Context, blobs []collect.Blob) (func([]deletions.Outcome), error) {
+func (a *account) record(_ context.Context, blobs []collect.Blob) (func([]deletes.Outcome), error) {
 	called := time.Now()
 	time.Sleep(a.recordDelay)
 	a.mu.Lock()
@@ -60,7 +60,7 @@ func (a *account) record(_ context.Context, blobs []collect.Blob) (func([]deleti
 	for _, blob := range blobs {
 		a.recorded[blob.Name] = called
 	}
-	return func(fates []deletions.Outcome) {
+	return func(fates []deletes.Outcome) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		for i, fate := range fates {
@@ -69,9 +69,9 @@ func (a *account) record(_ context.Context, blobs []collect.Blob) (func([]deleti
 	}, nil
 }
 
-func (a *account) delete(ctx context.Context, blob collect.Blob) purge.Outcome {
+func (a *account) delete(ctx context.Context, blob collect.Blob) payload.Outcome {
 	a.mu.Lock()
-	assert.LessOrEqual(a.t, time.Since(a.recorded[blob.Name]), deletions.SendWithin)
+	assert.LessOrEqual(a.t, time.Since(a.recorded[blob.Name]), deletes.SendWithin)
 	a.tries[blob.Name]++
 	try := a.tries[blob.Name]
 	a.mu.Unlock()
@@ -93,14 +93,14 @@ func numbered(count int) iter.Seq2[collect.Blob, error] {
 
 func TestOneBadBlobCostsOneBlob(t *testing.T) {
 	inBubble(t, func(t *testing.T, a *account, job Job) {
-		a.answer = func(blob, try int) purge.Outcome {
+		a.answer = func(blob, try int) payload.Outcome {
 			switch {
 			case blob == 0:
-				return outcome(purge.Leased, purge.Answered)
+				return outcome(payload.Leased, payload.Answered)
 			case blob == 1, blob == 2 && try == 1:
-				return outcome(fault.Timeout, purge.AccountFailed)
+				return outcome(fault.Timeout, payload.AccountFailed)
 			case blob == 3:
-				return outcome(purge.BlobAbsent, purge.Answered)
+				return outcome(payload.Absent, payload.Answered)
 			case blob == 4:
 				panic("a defect")
 			}
@@ -108,21 +108,21 @@ func TestOneBadBlobCostsOneBlob(t *testing.T) {
 		}
 		got, err := job.Run(t.Context(), numbered(1200))
 		require.NoError(t, err)
-		assert.Equal(t, Result{Deleted: 1196, Bytes: 2392, MaybeDeleted: 1, Failed: map[fault.Cause]int64{purge.Leased: 1, fault.Timeout: 1, fault.Internal: 1}}, got)
-		assert.Equal(t, []deletions.Outcome{deletions.NotDeleted}, a.fates["0"])
-		assert.Equal(t, []deletions.Outcome{deletions.Unknown, deletions.Deleted}, a.fates["2"])
-		assert.Equal(t, []deletions.Outcome{deletions.Unknown}, a.fates["3"])
+		assert.Equal(t, Result{Deleted: 1196, Bytes: 2392, MaybeDeleted: 1, Failed: map[fault.Cause]int64{payload.Leased: 1, fault.Timeout: 1, fault.Internal: 1}}, got)
+		assert.Equal(t, []deletes.Outcome{deletes.NotDeleted}, a.fates["0"])
+		assert.Equal(t, []deletes.Outcome{deletes.Unknown, deletes.Deleted}, a.fates["2"])
+		assert.Equal(t, []deletes.Outcome{deletes.Unknown}, a.fates["3"])
 	})
 }
 
 func TestARefusalThatDoesNotShowTheBlobLeavesItOnRecord(t *testing.T) {
 	inBubble(t, func(t *testing.T, a *account, job Job) {
 		causes := []fault.Cause{fault.BadRequest, fault.Denied, fault.Conflict, fault.NoToken}
-		a.answer = func(blob, _ int) purge.Outcome { return outcome(causes[blob], purge.Answered) }
+		a.answer = func(blob, _ int) payload.Outcome { return outcome(causes[blob], payload.Answered) }
 		_, err := job.Run(t.Context(), numbered(len(causes)))
 		require.NoError(t, err)
 		for blob, cause := range causes {
-			assert.Equal(t, deletions.Unknown, a.fates[strconv.Itoa(blob)][0], cause)
+			assert.Equal(t, deletes.Unknown, a.fates[strconv.Itoa(blob)][0], cause)
 		}
 	})
 }
@@ -130,9 +130,9 @@ func TestARefusalThatDoesNotShowTheBlobLeavesItOnRecord(t *testing.T) {
 func TestTheCapIsReachedAndNeverPassed(t *testing.T) {
 	for _, limit := range []int{1, 500, 777} {
 		inBubble(t, func(t *testing.T, a *account, job Job) {
-			a.answer = func(blob, _ int) purge.Outcome {
+			a.answer = func(blob, _ int) payload.Outcome {
 				if blob%3 == 0 {
-					return outcome(purge.Leased, purge.Answered)
+					return outcome(payload.Leased, payload.Answered)
 				}
 				return deleted
 			}
@@ -157,7 +157,7 @@ func TestTheRateIsKept(t *testing.T) {
 func TestNoDeleteIsSentWithoutTheRecord(t *testing.T) {
 	for _, spoil := range []func(*account){
 		func(a *account) { a.recordErr = &fault.Error{Cause: fault.ServerError} },
-		func(a *account) { a.recordDelay = deletions.SendWithin + time.Second },
+		func(a *account) { a.recordDelay = deletes.SendWithin + time.Second },
 	} {
 		inBubble(t, func(t *testing.T, a *account, job Job) {
 			spoil(a)
@@ -170,7 +170,7 @@ func TestNoDeleteIsSentWithoutTheRecord(t *testing.T) {
 
 func TestAnAccountThatRefusesEveryBlobEndsTheRun(t *testing.T) {
 	inBubble(t, func(t *testing.T, a *account, job Job) {
-		a.answer = func(int, int) purge.Outcome { return outcome(fault.Denied, purge.AccountFailed) }
+		a.answer = func(int, int) payload.Outcome { return outcome(fault.Denied, payload.AccountFailed) }
 		_, err := job.Run(t.Context(), numbered(100_000))
 		assert.True(t, fault.Is(err, fault.Denied), err)
 		assert.Less(t, len(a.tries), 10*maxBatch)

@@ -1,0 +1,64 @@
+// Package deletes owns the one way in which Sexton deletes a payload, and its record: the
+// blobs that were about to go, written before they do, and which of them went, written afterwards.
+package deletes
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"sexton/shared/core/parallel"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/payload"
+)
+
+// Deadline is the time for recording a batch's blobs and deleting them.
+const Deadline = 7 * time.Second
+
+// Storage is [payload.Store].
+type Storage interface {
+	Delete(context.Context, payload.Owned) payload.Outcome
+}
+
+// Deleter is the recorded delete, which the purge and the collector share.
+type Deleter struct {
+	Storage Storage
+	// Log is nil if the operator has turned the record off.
+	Log *Log
+	// Hub and By, a function or command, are whom the record names.
+	Hub     hub.Ref
+	By      string
+	Workers *parallel.Workers
+}
+
+// Delete writes the blobs into the record, deletes each under its ETag, and confirms
+// what became of them. If the record cannot be written, it sends no delete.
+func (d Deleter) Delete(ctx context.Context, blobs []payload.Owned) []payload.Outcome {
+	ctx, cancel := context.WithTimeout(ctx, Deadline)
+	defer cancel()
+	if d.Log == nil || len(blobs) == 0 {
+		return d.send(ctx, blobs)
+	}
+	recorded, err := d.Log.begin(ctx, d.Hub, d.By, blobs)
+	if err != nil {
+		unrecorded := payload.RecordFailed(err)
+		unrecorded.ProvedOwned = true
+		return slices.Repeat([]payload.Outcome{unrecorded}, len(blobs))
+	}
+	outcomes := d.send(ctx, blobs)
+	recorded.confirm(outcomes)
+	return outcomes
+}
+
+func (d Deleter) send(ctx context.Context, blobs []payload.Owned) []payload.Outcome {
+	outcomes, defects := parallel.MapOn(d.Workers, blobs, len(blobs), func(blob payload.Owned) (payload.Outcome, error) {
+		return d.Storage.Delete(ctx, blob), nil
+	})
+	for i, defect := range defects {
+		if defect != nil {
+			outcomes[i] = payload.Failed(defect)
+			outcomes[i].ProvedOwned = true
+		}
+	}
+	return outcomes
+}

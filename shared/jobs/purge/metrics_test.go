@@ -1,0 +1,20 @@
+package purge
+
+import (
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestEveryOutcomesCounterStartsAtZero(t *testing.T) {
+	source, err := os.ReadFile("../../../../shared/jobs/purge/outcome.go")
+	require.NoError(t, err)
+	declared := regexp.MustCompile(`(?m)^\t\w+ +fault\.Cause = "(\w+)"`).FindAllStringSubmatch(string(source), -1)
+	require.NotEmpty(t, declared)
+	for _, match := range declared {
+		assert.Contains(t, asText(countedCauses), match[1])
+	}
+}
