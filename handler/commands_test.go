@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/azure/storage"
-	"sexton/shared/core/result"
 	"sexton/shared/testbed/rig"
 	"sexton/shared/testbed/tableserver"
 )
@@ -119,6 +118,7 @@ func TestDryRunIsASummaryUnlessListed(t *testing.T) {
 }
 
 func TestEveryJobsResultDescribesItsRun(t *testing.T) {
+	type run struct{ Job, Target, Ending string }
 	tables := tableserver.Start(tableserver.Options{})
 	defer tables.Close()
 	tables.Put("Logs", tableserver.Entity{Timestamp: time.Now()})
@@ -129,18 +129,25 @@ func TestEveryJobsResultDescribesItsRun(t *testing.T) {
 	for _, c := range []struct {
 		settings map[string]string
 		args     []string
-		want     result.Run
+		want     run
 	}{
 		{startPurge(t, rig.Mix{rig.Leased: 1}).Settings, []string{"drain"},
-			result.Run{Job: "purge", Target: "task hub orders, container durabletask-payloads", Ending: result.Incomplete}},
-		{sweeping, sweepOldLogs("--yes"), result.Run{Job: "sweep", Target: "Logs", Ending: result.Complete}},
-		{erasing, []string{"erase", "run"}, result.Run{Job: "erase", Target: "sqlite app.db", Ending: result.Complete}},
+			run{Job: "purge", Target: "task hub orders, container durabletask-payloads", Ending: "incomplete"}},
+		{sweeping, sweepOldLogs("--yes"), run{Job: "sweep", Target: "Logs", Ending: "complete"}},
+		{erasing, []string{"erase", "run"}, run{Job: "erase", Target: "sqlite app.db", Ending: "complete"}},
 	} {
 		_, stdout, stderr := runSexton(t, c.settings, append(c.args, "--json")...)
-		var got struct{ Run result.Run }
+		var got struct {
+			Run struct {
+				run
+				StartedAt time.Time `json:"started_at"`
+				EndedAt   time.Time `json:"ended_at"`
+				Error     any
+			}
+		}
 		require.NoError(t, json.Unmarshal([]byte(stdout), &got), stderr)
 		assert.False(t, got.Run.StartedAt.IsZero() || got.Run.EndedAt.Before(got.Run.StartedAt))
-		c.want.StartedAt, c.want.EndedAt = got.Run.StartedAt, got.Run.EndedAt
-		assert.Equal(t, c.want, got.Run)
+		assert.Equal(t, c.want, got.Run.run)
+		assert.Nil(t, got.Run.Error)
 	}
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/jobs/collect"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/rig"
 	"sexton/shared/testbed/taskhub"
@@ -38,8 +37,8 @@ func withCollect(s *transcript) (*blobserver.Server, *taskhub.Server) {
 	hub, at := startTaskHub(s, "orders"), blobs.Now().Add(-day)
 	history := []taskhub.Event{taskhub.ExecutionStarted(at, "")}
 	hub.Put(
-		taskhub.Instance{ID: "live", Status: collect.Running, Created: at, History: history, Input: "blob:v2:" + blobs.Endpoint + "/" + rig.Container + "/" + name(0)},
-		taskhub.Instance{ID: "done", Status: collect.Completed, Created: at.Add(-time.Hour), History: history})
+		taskhub.Instance{ID: "live", Status: taskhub.Running, Created: at, History: history, Input: "blob:v2:" + blobs.Endpoint + "/" + rig.Container + "/" + name(0)},
+		taskhub.Instance{ID: "done", Status: taskhub.Completed, Created: at.Add(-time.Hour), History: history})
 	s.settings["DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = hub.ConnectionString()
 	s.settings["PAYLOAD_STORAGE_CONNECTION_STRING"], s.settings["AzureWebJobsStorage"] = blobs.ConnectionString(), blobs.ConnectionString()
 	return blobs, hub

@@ -113,7 +113,7 @@ func (c *run) run(ctx context.Context, options Options) error {
 			c.count("run with overflow")
 		}
 	}
-	return errors.Join(append(errs, c.checkRecord(ctx))...)
+	return errors.Join(append(errs, c.checkRecord())...)
 }
 
 func (c *run) count(fault string) {

@@ -1,16 +1,12 @@
 package chaos
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
-	"sexton/shared/azure/state"
-	"sexton/shared/core/config"
-	"sexton/shared/core/fault"
-	"sexton/shared/durable/deletions"
+	"sexton/shared/core/digest"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/rig"
@@ -48,10 +44,10 @@ func (h *hub) checkLeftovers() error {
 		listed[entry.Hash] = true
 	}
 	for _, one := range h.seeded {
-		if h.stays(one) && !listed[fault.Hash(one.Token)] {
+		if h.stays(one) && !listed[digest.V1(one.Token)] {
 			return fmt.Errorf("the leftovers of hub %s lack %s blob %s", name, one.Kind, one.Name)
 		}
-		delete(listed, fault.Hash(one.Token))
+		delete(listed, digest.V1(one.Token))
 	}
 	if len(listed) > 0 {
 		return fmt.Errorf("the leftovers of hub %s have %d of another hub", name, len(listed))
@@ -60,22 +56,27 @@ func (h *hub) checkLeftovers() error {
 }
 
 // checkRecord finds every deleted blob on record, and no other one confirmed.
-func (c *run) checkRecord(ctx context.Context) error {
-	store := state.Open(config.FromMap(c.Settings).Reader())
-	defer store.Close()
-	recorded := map[deletions.Blob]bool{}
-	for entry, err := range deletions.Read(ctx, store, deletions.Filter{}) {
-		if err != nil {
-			return err
-		}
+func (c *run) checkRecord() error {
+	stdout, err := c.sexton([]int{0}, "deleted", "--json")
+	if err != nil {
+		return err
+	}
+	type blob struct{ Account, Container, Name string }
+	type entry struct {
+		blob
+		ETag      string
+		Confirmed bool
+	}
+	recorded := map[blob]bool{}
+	for entry := range cli.Lines[entry](stdout) {
 		if entry.ETag == "" {
 			return fmt.Errorf("blob %s is on record without its ETag", entry.Name)
 		}
-		recorded[entry.Blob] = recorded[entry.Blob] || entry.Confirmed
+		recorded[entry.blob] = recorded[entry.blob] || entry.Confirmed
 	}
 	for _, hub := range c.hubs {
 		for _, one := range hub.seeded {
-			confirmed, onRecord := recorded[deletions.Blob{Account: hub.Endpoint, Container: rig.Container, Name: one.Name}]
+			confirmed, onRecord := recorded[blob{Account: hub.Endpoint, Container: rig.Container, Name: one.Name}]
 			_, exists := hub.Blobs.Get(rig.Container, one.Name)
 			deleted := !exists && (one.Kind == rig.Owned || one.Kind == rig.Unmarked)
 			if (deleted && !onRecord) || (confirmed && !deleted) {

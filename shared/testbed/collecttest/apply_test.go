@@ -19,12 +19,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"sexton/shared/core/fault"
-	"sexton/shared/core/result"
-	"sexton/shared/durable/deletions"
-	"sexton/shared/jobs/collect"
-	"sexton/shared/jobs/collect/setup"
-	"sexton/shared/jobs/purge"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/checkout"
 	"sexton/shared/testbed/cli"
@@ -48,7 +42,7 @@ func TestRestoreUndoesARun(t *testing.T) {
 			assert.Zero(t, again.Deleted)
 			assert.EqualValues(t, len(h.orphans()), again.Gone)
 
-			assert.Zero(t, again.Undo)
+			assert.Zero(t, again.undoRange)
 
 			h.undo(stdout)
 			assert.Empty(t, h.gone())
@@ -160,13 +154,13 @@ func TestWithoutHostStorageTheRecordIsInThePayloadAccount(t *testing.T) {
 func TestStatusShowsTheLastCollection(t *testing.T) {
 	h := newHarness(t, 1)
 	type shown struct {
-		Collect *struct{ Containers []setup.Collection }
+		Collect *struct{ Containers []collection }
 	}
 	h.plan()
 	assert.Nil(t, decoded[shown](h, 0, []string{"status"}).Collect)
 
 	applied := h.apply(3, "--max-deletes", "2")
-	assert.Equal(t, []setup.Collection{{Planned: applied.Planned, Deleted: applied.Deleted, Left: 7, Undo: applied.Undo, Run: applied.Run}},
+	assert.Equal(t, []collection{{Planned: applied.Planned, Deleted: applied.Deleted, Left: 7, undoRange: applied.undoRange, Run: applied.Run}},
 		decoded[shown](h, 0, []string{"status"}).Collect.Containers)
 	h.apply(0)
 	h.settings = map[string]string{"AzureWebJobsStorage": h.blobs.ConnectionString()}
@@ -269,7 +263,7 @@ func TestASecondPassInDoubtDeletesNothing(t *testing.T) {
 			return nil
 		})
 		applied := h.apply(1)
-		assert.Equal(t, fault.Denied, applied.Run.Error.Cause)
+		assert.Equal(t, "denied", applied.Run.Error.Cause)
 		assert.Equal(t, applied.Planned.Blobs, applied.NotTried)
 	}
 	h.hub.SetHook(func(string) error { h.blobs.Protect(0, false); return nil })
@@ -283,7 +277,7 @@ func TestOnlyWhatIsStillAnUnchangedOrphanGoes(t *testing.T) {
 	restarted, rewritten, raced, leased := orphans[0], orphans[1], orphans[2], orphans[3]
 	h.blobs.Put(containerName, leased, blobserver.Blob{Modified: old, Leased: true})
 	h.plan()
-	h.hub.Put(taskhub.Instance{ID: "restarted", Status: collect.Pending, Created: h.blobs.Now(), Input: "blob:v1:" + containerName + ":" + restarted})
+	h.hub.Put(taskhub.Instance{ID: "restarted", Status: taskhub.Pending, Created: h.blobs.Now(), Input: "blob:v1:" + containerName + ":" + restarted})
 	h.hub.Purge("order:0:done")
 	h.blobs.Put(containerName, rewritten, blobserver.Blob{Modified: old})
 	h.onDelete(func(_ http.ResponseWriter, name string) bool {
@@ -296,10 +290,10 @@ func TestOnlyWhatIsStillAnUnchangedOrphanGoes(t *testing.T) {
 	assert.EqualValues(t, 2, capped.Deleted.Blobs+capped.MaybeDeleted, "the blob that was raced may have used a place")
 	applied := h.apply(3)
 	assert.ElementsMatch(t, orphans[4:], h.gone())
-	assert.EqualValues(t, 1, applied.Kept[collect.Referenced].Blobs)
-	assert.Equal(t, map[fault.Cause]int64{purge.Leased: 1}, applied.Failed)
+	assert.EqualValues(t, 1, applied.Kept["referenced"].Blobs)
+	assert.Equal(t, map[string]int64{"leased": 1}, applied.Failed)
 	assert.Equal(t, applied.Planned.Blobs, applied.Deleted.Blobs+applied.MaybeDeleted+applied.Gone+2)
-	assert.Equal(t, result.Incomplete, applied.Run.Ending)
+	assert.Equal(t, "incomplete", applied.Run.Ending)
 }
 
 func TestARunThatIsStoppedIsOnRecordAndCanBeRepeated(t *testing.T) {
@@ -324,7 +318,7 @@ func TestARunThatIsStoppedIsOnRecordAndCanBeRepeated(t *testing.T) {
 
 			var recorded []string
 			stdout, _ := h.run(0, "deleted", "--json")
-			for entry := range cli.Lines[deletions.Entry](stdout) {
+			for entry := range cli.Lines[recordEntry](stdout) {
 				assert.Equal(t, "collect", entry.By)
 				assert.Zero(t, entry.Hub, "it is filed under the container")
 				recorded = append(recorded, entry.Name)

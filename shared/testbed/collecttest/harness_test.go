@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/azure/storage"
-	"sexton/shared/jobs/collect/setup"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/taskhub"
@@ -113,15 +112,15 @@ func decoded[T any](h *harness, code int, args []string) (result T) {
 }
 
 // plan plans, and lets the wait pass.
-func (h *harness) plan(more ...string) setup.PlanResult {
+func (h *harness) plan(more ...string) planResult {
 	h.Helper()
 	defer h.blobs.Advance(day + time.Second)
-	return decoded[setup.PlanResult](h, 0, planArgs(more...))
+	return decoded[planResult](h, 0, planArgs(more...))
 }
 
-func (h *harness) apply(code int, more ...string) setup.ApplyResult {
+func (h *harness) apply(code int, more ...string) applyResult {
 	h.Helper()
-	return decoded[setup.ApplyResult](h, code, applyArgs(more...))
+	return decoded[applyResult](h, code, applyArgs(more...))
 }
 
 func (h *harness) orphans() (names []string) {

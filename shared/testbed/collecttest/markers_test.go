@@ -4,8 +4,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-
-	"sexton/shared/core/result"
 )
 
 func TestApplyWithoutThePlansMarkerSettingIsNoSuccess(t *testing.T) {
@@ -24,7 +22,7 @@ func TestApplyWithoutThePlansMarkerSettingIsNoSuccess(t *testing.T) {
 
 			delete(h.settings, setting)
 			assert.Contains(t, h.stderr(3, applyArgs()...), setting)
-			assert.Equal(t, result.Incomplete, h.apply(3).Run.Ending)
+			assert.Equal(t, "incomplete", h.apply(3).Run.Ending)
 			assert.Len(t, h.gone(), 2, "only the marked orphans")
 
 			h.settings[setting] = c.value

@@ -16,8 +16,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"sexton/shared/jobs/collect"
-	"sexton/shared/jobs/collect/planfile"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/taskhub"
@@ -25,7 +23,7 @@ import (
 
 func (h *harness) planned() (names []string) {
 	stdout, _ := h.run(0, "collect", "list", planFile, "--json")
-	for entry := range cli.Lines[planfile.Entry](stdout) {
+	for entry := range cli.Lines[struct{ Name string }](stdout) {
 		names = append(names, entry.Name)
 	}
 	return names
@@ -41,7 +39,7 @@ func TestPlanOnlyReadsAndFindsTheOrphansOfEachSDK(t *testing.T) {
 	planned := h.plan()
 	assert.ElementsMatch(t, h.orphans(), h.planned())
 	assert.EqualValues(t, 2*len(SDKs), planned.ByAge[2].Blobs)
-	assert.EqualValues(t, LivePerSDK*len(SDKs), planned.Kept[collect.Referenced].Blobs)
+	assert.EqualValues(t, LivePerSDK*len(SDKs), planned.Kept["referenced"].Blobs)
 	assert.Equal(t, "order:0", planned.HeldBy.ID)
 	assert.Equal(t, planned.HeldBy.Since.Add(-7*day), planned.Horizon)
 
@@ -174,7 +172,7 @@ func TestAHistoryOfLargeMessagesIsReadToItsEnd(t *testing.T) {
 	const eventBytes, events = 1 << 20, 17
 	now, last := h.blobs.Now(), h.orphans()[0]
 	history := slices.Repeat([]taskhub.Event{taskhub.EventRaised(now, strings.Repeat("x", eventBytes))}, events)
-	h.hub.Put(taskhub.Instance{ID: "long", Status: collect.Completed, Created: now, History: append(history, taskhub.TaskCompleted(now, `"`+last+`"`))})
+	h.hub.Put(taskhub.Instance{ID: "long", Status: taskhub.Completed, Created: now, History: append(history, taskhub.TaskCompleted(now, `"`+last+`"`))})
 	h.plan()
 	assert.ElementsMatch(t, h.orphans()[1:], h.planned())
 }

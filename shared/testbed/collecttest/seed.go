@@ -21,7 +21,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"golang.org/x/sync/errgroup"
 
-	"sexton/shared/jobs/collect"
 	"sexton/shared/testbed/taskhub"
 )
 
@@ -134,17 +133,17 @@ func Seed(ctx context.Context, payloads *container.Client, hub *taskhub.Hub, orp
 func refer(hub *taskhub.Hub, id string, at time.Time, token func() string) {
 	started := taskhub.ExecutionStarted(at, "")
 	hub.Put(
-		taskhub.Instance{ID: id, Status: collect.Running, Created: at, CustomStatus: token(), History: []taskhub.Event{
+		taskhub.Instance{ID: id, Status: taskhub.Running, Created: at, CustomStatus: token(), History: []taskhub.Event{
 			started, taskhub.TaskScheduled(at, token()), taskhub.FutureEvent(at, token()),
 		}},
-		taskhub.Instance{ID: id + ":scheduled", Status: collect.Pending, Created: at.Add(100 * time.Millisecond), Input: token()},
-		taskhub.Instance{ID: id + ":done", Status: collect.Completed, Created: at.Add(-time.Hour), Output: token(), Future: token(), History: []taskhub.Event{
+		taskhub.Instance{ID: id + ":scheduled", Status: taskhub.Pending, Created: at.Add(100 * time.Millisecond), Input: token()},
+		taskhub.Instance{ID: id + ":done", Status: taskhub.Completed, Created: at.Add(-time.Hour), Output: token(), Future: token(), History: []taskhub.Event{
 			started, taskhub.EventRaised(at, `{"saved":`+strconv.Quote(token())+`}`),
 		}},
-		taskhub.Instance{ID: id + ":failed", Status: collect.Failed, Created: at.Add(-2 * time.Hour), StackTrace: token(), History: []taskhub.Event{
+		taskhub.Instance{ID: id + ":failed", Status: taskhub.Failed, Created: at.Add(-2 * time.Hour), StackTrace: token(), History: []taskhub.Event{
 			started, taskhub.TaskCompleted(at, token()),
 		}},
-		taskhub.Instance{ID: id + ":expired", Status: collect.Completed, Created: at.Add(-time.Minute), Expired: true, History: []taskhub.Event{started}})
+		taskhub.Instance{ID: id + ":expired", Status: taskhub.Completed, Created: at.Add(-time.Minute), Expired: true, History: []taskhub.Event{started}})
 	hub.PutEntities(taskhub.Entity{ID: "@cart@" + id, Modified: at, State: token()})
 }
 

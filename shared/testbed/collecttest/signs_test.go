@@ -11,9 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/durable/deletions"
-	"sexton/shared/jobs/collect"
-	"sexton/shared/jobs/collect/setup"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/taskhub"
@@ -49,8 +46,8 @@ func TestFewRecentReferencesStopBothCommandsUntilTheHubIsAdded(t *testing.T) {
 	const sign = "only 0 of the 20 payloads of the last 7 days are referred to"
 	assert.Regexp(t, "(?s)"+sign+".*Nothing was deleted", h.stderr(2, applyArgs()...), "the second scan finds it")
 
-	planned := decoded[setup.PlanResult](h, 2, planArgs())
-	assert.Equal(t, setup.FewReferenced, planned.Run.Error.Cause)
+	planned := decoded[planResult](h, 2, planArgs())
+	assert.Equal(t, "few_referenced", planned.Run.Error.Cause)
 	h.blobs.Advance(8 * day)
 	assert.Contains(t, h.stderr(0, "collect", "list", planFile), sign)
 	refusal := h.stderr(2, applyArgs()...)
@@ -84,12 +81,13 @@ func TestPendingTombstonesAreNoSignOfAnotherHub(t *testing.T) {
 	tombstones, connection := h.startLedger("orders", h.hub.Hub)
 	h.settings[connectionSetting] = connection
 	tombstones.Add(h.write(30)...)
-	assert.Equal(t, collect.Sample{Tombstoned: 30}, h.plan().Recent)
+	assert.Equal(t, sample{Tombstoned: 30}, h.plan().Recent)
 	h.apply(0)
 	assert.ElementsMatch(t, h.orphans(), h.gone())
 	assert.Len(t, tombstones.Rows(), 30)
 
-	tombstones.Add(h.write(collect.MaxTombstones)...)
+	const mostTombstonesRead = 1000
+	tombstones.Add(h.write(mostTombstonesRead)...)
 	refusal := h.stderr(2, planArgs()...)
 	assert.Contains(t, refusal, "The purge is behind")
 	assert.NotContains(t, refusal, "not configured")
@@ -139,7 +137,7 @@ func TestARecordThatCannotBeReadIsNotTakenForOneWithoutOtherHubs(t *testing.T) {
 	defer hostStorage.Close()
 	h.settings["AzureWebJobsStorage"] = hostStorage.ConnectionString()
 	h.plan()
-	const page = deletions.Prefix + "of-another-hub.json"
+	const page = "deleted/of-another-hub.json"
 	h.hub.SetHook(func(string) error { h.blobs.Put("sexton", page, blobserver.Blob{}); return nil })
 	assert.Contains(t, h.stderr(2, applyArgs()...), page, "it was written during the scan")
 	assert.Empty(t, h.gone())

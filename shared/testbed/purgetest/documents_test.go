@@ -11,14 +11,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/azure/state"
 	"sexton/shared/azure/storage"
-	"sexton/shared/durable/restore"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/rig"
 )
+
+// stateContainer holds Sexton's own documents.
+const stateContainer = "sexton"
 
 func startWithoutHostStorage(t *testing.T) harness {
 	return start(t, rig.Options{Blobs: blobserver.Options{SoftDeleteDays: 7}, Settings: map[string]string{"AzureWebJobsStorage": ""}})
@@ -26,7 +27,7 @@ func startWithoutHostStorage(t *testing.T) harness {
 
 func inSextonsContainer(r *http.Request) bool {
 	container, _ := blobserver.Locate(r)
-	return container == state.Container
+	return container == stateContainer
 }
 
 func TestWithoutHostStorageTheDocumentsGoToThePayloadAccount(t *testing.T) {
@@ -42,7 +43,7 @@ func TestWithoutHostStorageTheDocumentsGoToThePayloadAccount(t *testing.T) {
 	// They are still found once the app has an account of its own.
 	b.Settings["AzureWebJobsStorage"] = b.State.ConnectionString()
 	assert.Len(t, b.leftovers(), 2)
-	b.restores(0, verdicts{restore.Restored: 3}, "--yes")
+	b.restores(0, verdicts{"restored": 3}, "--yes")
 }
 
 func TestEachHubKeepsItsDocumentsInItsOwnAccount(t *testing.T) {
@@ -55,7 +56,7 @@ func TestEachHubKeepsItsDocumentsInItsOwnAccount(t *testing.T) {
 	assert.Equal(t, 2, strings.Count(b.sexton("drain").stderr, "Made the container"))
 	assert.Equal(t, 3, b.status().Totals.Causes["deleted"])
 	assert.Len(t, b.leftovers("--hub", "other"), 1)
-	b.restores(0, verdicts{restore.Restored: 3}, "--yes")
+	b.restores(0, verdicts{"restored": 3}, "--yes")
 }
 
 func TestAnAccountThatIsDownCostsOnlyItsOwnHub(t *testing.T) {
@@ -69,7 +70,7 @@ func TestAnAccountThatIsDownCostsOnlyItsOwnHub(t *testing.T) {
 	b.Blobs.SetHook(denyAll)
 
 	assert.Equal(t, 2, b.status().Totals.Causes["deleted"])
-	b.restores(3, verdicts{restore.Restored: 2}, "--yes")
+	b.restores(3, verdicts{"restored": 2}, "--yes")
 	for _, command := range [][]string{{"deleted"}, {"leftovers"}, {"leftovers", "dismiss", "--cause", "unmarked", "--yes"}} {
 		out := b.sexton(command...)
 		assert.Equal(t, 3, out.code, command)
@@ -84,9 +85,9 @@ func TestOnlyARoleExcusesThePayloadAccountsPartOfTheRecord(t *testing.T) {
 	b.Settings["AzureWebJobsStorage"] = b.State.ConnectionString()
 	b.purged(1)
 	b.Blobs.SetHook(onlyFor(inSextonsContainer, blobserver.Refusing(http.StatusInternalServerError, "InternalError")))
-	b.restores(3, verdicts{restore.Restored: 1}, "--dry-run")
+	b.restores(3, verdicts{"restored": 1}, "--dry-run")
 	b.Blobs.SetHook(onlyFor(inSextonsContainer, denyAll))
-	b.restores(0, verdicts{restore.Restored: 1}, "--dry-run")
+	b.restores(0, verdicts{"restored": 1}, "--dry-run")
 }
 
 func TestNothingIsDeletedWhereNoRecordCanBeWritten(t *testing.T) {
@@ -118,12 +119,12 @@ func TestNothingIsDeletedWhereNoRecordCanBeWritten(t *testing.T) {
 func TestSextonsContainerIsNeverInScope(t *testing.T) {
 	b := startWithoutHostStorage(t)
 	b.Settings["PAYLOAD_ALLOW_ALL_CONTAINERS"] = "true"
-	b.Blobs.Put(state.Container, "marked", blobserver.Blob{Metadata: map[string]string{"managed_by": "dts"}})
+	b.Blobs.Put(stateContainer, "marked", blobserver.Blob{Metadata: map[string]string{"managed_by": "dts"}})
 	b.Ledger.Add("blob:v2:" + b.Endpoint + "/sexton/marked")
 	assert.Equal(t, map[string]int{"out_of_scope": 1}, b.drain(3).Causes)
 	b.Settings["PAYLOAD_CONTAINER_NAME"] = "Sexton"
 	assert.Equal(t, 2, b.sexton("drain").code)
-	_, exists := b.Blobs.Get(state.Container, "marked")
+	_, exists := b.Blobs.Get(stateContainer, "marked")
 	assert.True(t, exists)
 }
 
@@ -150,7 +151,7 @@ func TestNoRecordGoesIntoAPublicContainer(t *testing.T) {
 	b := start(t, rig.Options{Azurite: true, Settings: map[string]string{"AzureWebJobsStorage": ""}})
 	b.seed(rig.Mix{rig.Owned: 1})
 	options := &container.ClientOptions{ClientOptions: storage.WithBlobVersion(azcore.ClientOptions{})}
-	documents, err := container.NewClientFromConnectionString(b.Settings["PAYLOAD_STORAGE_CONNECTION_STRING"], state.Container, options)
+	documents, err := container.NewClientFromConnectionString(b.Settings["PAYLOAD_STORAGE_CONNECTION_STRING"], stateContainer, options)
 	require.NoError(t, err)
 	_, err = documents.Create(b.ctx, &container.CreateOptions{Access: new(container.PublicAccessTypeContainer)})
 	require.NoError(t, err)

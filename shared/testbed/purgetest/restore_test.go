@@ -1,8 +1,8 @@
 package purgetest
 
 import (
+	"encoding/json"
 	"fmt"
-	"log/slog"
 	"maps"
 	"net/http"
 	"os"
@@ -18,19 +18,20 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/azure/state"
-	"sexton/shared/core/config"
-	"sexton/shared/core/result"
-	"sexton/shared/durable/deletions"
-	"sexton/shared/durable/restore"
-	"sexton/shared/jobs/purge"
-	"sexton/shared/jobs/purge/setup"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/rig"
 )
 
-type verdicts = map[restore.Verdict]int64
+// recordEntry is a line of `sexton deleted --json`.
+type recordEntry struct {
+	Name      string
+	Hub       struct{ ID, Name string }
+	Confirmed bool
+	Bytes     int64
+}
+
+type verdicts = map[string]int64
 
 func startRecording(t *testing.T, account blobserver.Options) harness {
 	return start(t, rig.Options{Blobs: account})
@@ -63,35 +64,40 @@ func (b harness) restores(code int, want verdicts, args ...string) {
 	out := b.sexton(append([]string{"restore", "--since", "1h", "--json"}, args...)...)
 	require.Equal(b.t, code, out.code, out.stderr)
 	report := decode[struct {
-		Run result.Run
-		restore.Tally
+		Run   struct{ Ending string }
+		Blobs verdicts
 	}](b.t, out.stdout)
-	maps.DeleteFunc(report.Blobs, func(_ restore.Verdict, count int64) bool { return count == 0 })
+	maps.DeleteFunc(report.Blobs, func(_ string, count int64) bool { return count == 0 })
 	assert.Equal(b.t, want, report.Blobs)
-	assert.Equal(b.t, map[int]result.Ending{0: result.Complete, 1: result.Failed, 3: result.Incomplete}[code], report.Run.Ending)
+	assert.Equal(b.t, map[int]string{0: "complete", 1: "failed", 3: "incomplete"}[code], report.Run.Ending)
 }
 
 // crashed leaves blobs on record as a killed batch of release 8fb9796 did: without their ETags.
-func (b harness) crashed(blobs ...deletions.Blob) {
-	settings, err := setup.Read(config.FromMap(b.Settings))
-	require.NoError(b.t, err)
-	hub := settings.Hubs[0]
-	store, err := hub.Documents.Value.Open()
-	require.NoError(b.t, err)
-	defer store.Close()
-	var names []deletions.Proved
-	for _, blob := range blobs {
-		names = append(names, deletions.Proved{Blob: blob})
-	}
-	_, err = deletions.NewLog(store, 90, slog.New(slog.DiscardHandler)).Begin(b.ctx, purge.Hub{ID: hub.ID(), Name: hub.Name}, "deleter", names)
-	require.NoError(b.t, err)
-}
+// It overwrites the page of a real batch, which gives it the page's name and the hub's id.
+func (b harness) crashed(namesByContainer map[string][]string) {
+	var pageName atomic.Value
+	b.State.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+		if _, name := blobserver.Locate(r); r.Method == http.MethodPut && strings.HasPrefix(name, "deleted/") {
+			pageName.Store(name)
+		}
+		service.ServeHTTP(w, r)
+	})
+	b.purged(1)
+	b.State.SetHook(nil)
+	hub := decode[recordEntry](b.t, b.sexton("deleted", "--json").stdout).Hub
 
-func (b harness) inContainer(names ...string) (blobs []deletions.Blob) {
-	for _, name := range names {
-		blobs = append(blobs, deletions.Blob{Account: b.Endpoint, Container: rig.Container, Name: name})
+	type object = map[string]any
+	var containers []object
+	for container, names := range namesByContainer {
+		var blobs []object
+		for _, name := range names {
+			blobs = append(blobs, object{"name": name})
+		}
+		containers = append(containers, object{"account": b.Endpoint, "container": container, "blobs": blobs})
 	}
-	return blobs
+	page, err := json.Marshal(object{"version": 1, "hub": object{"id": hub.ID, "name": hub.Name}, "by": "deleter", "containers": containers})
+	require.NoError(b.t, err)
+	b.State.Put(stateContainer, fmt.Sprint(pageName.Load()), blobserver.Blob{Content: page})
 }
 
 func TestRestoreBringsBackBytesAndMetadata(t *testing.T) {
@@ -108,10 +114,10 @@ func TestRestoreBringsBackBytesAndMetadata(t *testing.T) {
 			b.Blobs.Delete(rig.Container, "by hand")
 
 			assert.Equal(t, 2, b.sexton("restore", "--since", "1h").code, "nobody was asked")
-			b.restores(0, verdicts{restore.Restored: 19, restore.Present: 1}, "--dry-run")
+			b.restores(0, verdicts{"restored": 19, "present": 1}, "--dry-run")
 			require.False(t, b.exists(names[1]))
-			b.restores(0, verdicts{restore.Restored: 1}, "--yes", "--name", names[1])
-			b.restores(0, verdicts{restore.Restored: 18, restore.Present: 2}, "--yes")
+			b.restores(0, verdicts{"restored": 1}, "--yes", "--name", names[1])
+			b.restores(0, verdicts{"restored": 18, "present": 2}, "--yes")
 			for name, want := range blobs {
 				got, _ := b.Blobs.Get(rig.Container, name)
 				assert.Equal(t, want, blobserver.Blob{Content: got.Content, Metadata: got.Metadata, Encoding: got.Encoding})
@@ -125,13 +131,13 @@ func TestRestoreCountsWhatIsPastSavingOrDeletedAgain(t *testing.T) {
 	b := startRecording(t, blobserver.Options{SoftDeleteDays: 2})
 	name := slices.Collect(maps.Keys(b.purged(3)))[0]
 	b.Blobs.SetHook(denyAll)
-	b.restores(1, verdicts{restore.Failed: 3}, "--yes")
+	b.restores(1, verdicts{"failed": 3}, "--yes")
 	b.Blobs.SetHook(nil)
-	b.restores(0, verdicts{restore.Restored: 1}, "--yes", "--name", name)
+	b.restores(0, verdicts{"restored": 1}, "--yes", "--name", name)
 	b.Blobs.Advance(24 * time.Hour)
 	b.Blobs.Delete(rig.Container, name)
 	b.Blobs.Advance(25 * time.Hour)
-	b.restores(3, verdicts{restore.PastSaving: 2, restore.Superseded: 1}, "--yes")
+	b.restores(3, verdicts{"past_saving": 2, "superseded": 1}, "--yes")
 	assert.False(t, b.exists(name))
 }
 
@@ -144,7 +150,7 @@ func TestRestoreDoesNotOverwriteABlobThatAppearsMeanwhile(t *testing.T) {
 		}
 		service.ServeHTTP(w, r)
 	})
-	b.restores(0, verdicts{restore.Present: 1}, "--yes")
+	b.restores(0, verdicts{"present": 1}, "--yes")
 	got, _ := b.Blobs.Get(rig.Container, name)
 	assert.Equal(t, "new", string(got.Content))
 }
@@ -166,13 +172,13 @@ func TestAfterACrashOnlyTheBatchsOwnDeletesAreUndone(t *testing.T) {
 		b.Blobs.Advance(-offset)
 	}
 	deleteAt(-time.Minute, rig.Container, "before")
-	b.crashed(append(b.inContainer(odd, "before", "after", "stayed", "foreign"), deletions.Blob{Account: b.Endpoint, Container: "elsewhere", Name: "a"})...)
+	b.crashed(map[string][]string{rig.Container: {odd, "before", "after", "stayed", "foreign"}, "elsewhere": {"a"}})
 	deleteAt(0, rig.Container, odd, odd+"-longer", "foreign")
 	deleteAt(0, "elsewhere", "a")
 	deleteAt(time.Minute, rig.Container, "after")
 
 	assert.Equal(t, 6, strings.Count(b.sexton("deleted").stdout, "unconfirmed"))
-	b.restores(3, verdicts{restore.Restored: 1, restore.Present: 1, restore.NotOurs: 3, restore.OutOfScope: 1}, "--yes")
+	b.restores(3, verdicts{"restored": 1, "present": 1, "not_ours": 3, "out_of_scope": 1}, "--yes")
 	for name, want := range map[string]bool{odd: true, odd + "-longer": false, "before": false, "after": false, "foreign": false} {
 		assert.Equal(t, want, b.exists(name), name)
 	}
@@ -185,7 +191,7 @@ func TestDeletedNeedsOnlyTheHostsAccount(t *testing.T) {
 	deleted := func(code int, args ...string) (listed []string) {
 		out := b.sextonIn(t.TempDir(), map[string]string{"AzureWebJobsStorage": b.State.ConnectionString()}, append([]string{"deleted", "--json"}, args...)...)
 		require.Equal(t, code, out.code, out.stderr)
-		for entry := range cli.Lines[deletions.Entry](out.stdout) {
+		for entry := range cli.Lines[recordEntry](out.stdout) {
 			assert.True(t, entry.Confirmed)
 			assert.EqualValues(t, len(blobs[entry.Name].Content), entry.Bytes)
 			listed = append(listed, entry.Name)
@@ -199,7 +205,7 @@ func TestDeletedNeedsOnlyTheHostsAccount(t *testing.T) {
 	for _, wrong := range [][]string{{"--since", "31/01/2026"}, {"--since", "2999-01-01"}, {"--since", "1h", "--until", "2h"}, {"--name", " "}} {
 		assert.Empty(t, deleted(2, wrong...))
 	}
-	b.State.Put(state.Container, deletions.Prefix+"0.json", blobserver.Blob{Content: []byte("{")})
+	b.State.Put(stateContainer, "deleted/0.json", blobserver.Blob{Content: []byte("{")})
 	assert.ElementsMatch(t, names, deleted(3))
 }
 
@@ -211,7 +217,7 @@ func TestRestoreLeavesAnotherHubsDeletesAndSaysSo(t *testing.T) {
 	b.Settings["HUBS__first__TASKHUB_NAME"] = hub
 	b.restores(3, verdicts{}, "--yes", "--hub", "another")
 	require.False(t, b.exists(name))
-	b.restores(0, verdicts{restore.Restored: 1}, "--yes", "--hub", "first")
+	b.restores(0, verdicts{"restored": 1}, "--yes", "--hub", "first")
 }
 
 func TestRestoreSaysWhatWentBeforeAFailover(t *testing.T) {
@@ -221,10 +227,10 @@ func TestRestoreSaysWhatWentBeforeAFailover(t *testing.T) {
 	partner := b.Settings[connection]
 	b.Settings[connection] = strings.Replace(partner, "127.0.0.1", "localhost", 1)
 	b.purged(1)
-	b.restores(3, verdicts{restore.Restored: 1}, "--yes", "--hub", b.Settings["TASKHUB_NAME"])
+	b.restores(3, verdicts{"restored": 1}, "--yes", "--hub", b.Settings["TASKHUB_NAME"])
 	assert.Contains(t, b.sexton("restore", "--since", "1h", "--dry-run", "--hub", b.Settings["TASKHUB_NAME"]).stderr, "left out 2 entries")
 	b.Settings[connection] = partner
-	b.restores(3, verdicts{restore.Restored: 2}, "--yes")
+	b.restores(3, verdicts{"restored": 2}, "--yes")
 }
 
 func TestARestoreThatFindsNothingIsNoSuccess(t *testing.T) {
@@ -266,7 +272,7 @@ func TestRestoreUndoesADeleteThatTookEffectLate(t *testing.T) {
 	b.Blobs.SetHook(nil)
 	b.Blobs.Advance(time.Minute)
 	b.Blobs.Delete(rig.Container, name)
-	b.restores(0, verdicts{restore.Restored: 1}, "--yes")
+	b.restores(0, verdicts{"restored": 1}, "--yes")
 }
 
 func TestRestoreKeepsToThePurgesRate(t *testing.T) {
@@ -283,7 +289,7 @@ func TestRestoreKeepsToThePurgesRate(t *testing.T) {
 		}
 		service.ServeHTTP(w, r)
 	})
-	b.restores(0, verdicts{restore.Restored: 5}, "--yes")
+	b.restores(0, verdicts{"restored": 5}, "--yes")
 	mu.Lock()
 	defer mu.Unlock()
 	assert.Greater(t, len(seconds), 2, "five blobs at one a second")
@@ -337,7 +343,7 @@ func undoKilledDrain(t *testing.T, b harness) {
 	b.eventually(func() bool { return applied.Load() == 4 })
 	drain.Kill()
 	b.Settings["PAYLOAD_UNMARKED"] = "leave"
-	b.restores(0, verdicts{restore.Restored: 4, restore.Present: 6}, "--yes")
+	b.restores(0, verdicts{"restored": 4, "present": 6}, "--yes")
 	for _, blob := range seeded {
 		assert.True(t, b.exists(blob.Name))
 	}

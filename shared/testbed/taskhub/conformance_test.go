@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/jobs/collect"
 	"sexton/shared/testbed/checkout"
 )
 
@@ -27,7 +26,7 @@ func TestMicrosoftsClientReadsTheStandIn(t *testing.T) {
 
 	day := func(n int) time.Time { return time.Date(2026, 1, n, 0, 0, 0, 5e6, time.UTC) }
 	hub.Put(
-		Instance{ID: "a", Status: collect.Failed, Created: day(1), Input: "in", Output: "out", CustomStatus: "custom", StackTrace: "stack", Future: "new", History: []Event{
+		Instance{ID: "a", Status: Failed, Created: day(1), Input: "in", Output: "out", CustomStatus: "custom", StackTrace: "stack", Future: "new", History: []Event{
 			ExecutionStarted(day(1), "in"), TaskScheduled(day(2), "work"), FutureEvent(day(2), "new"), TaskCompleted(day(3), "done"), EventRaised(day(4), "data"),
 		}},
 		Instance{ID: "b1", Created: day(2), History: slices.Repeat([]Event{EventRaised(day(2), "data")}, 3*eventsPerChunk)},

@@ -86,3 +86,11 @@ func EventRaised(at time.Time, data string) Event {
 func FutureEvent(at time.Time, data string) Event {
 	return event(at, 77, message{}.nested(5, message{}.optional(9, data)))
 }
+
+// The scheduler's numbers for the statuses that the testbed uses.
+const (
+	Running   = 0
+	Completed = 1
+	Failed    = 3
+	Pending   = 6
+)

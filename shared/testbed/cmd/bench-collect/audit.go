@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"sexton/shared/durable/payload"
 	"sexton/shared/testbed/blobserver"
 )
 
@@ -21,12 +20,17 @@ func (b bench) audit(name func(int) string) (met bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	var audit payload.Audit
+	var audit struct{ Total map[string]sum }
 	if err := json.Unmarshal([]byte(sexton.stdout), &audit); err != nil {
 		return false, err
 	}
-	if want := (payload.Sum{Blobs: int64(b.blobs), Bytes: int64(b.blobs) * blobSize}); audit.Total.All() != want {
-		return false, fmt.Errorf("audit counted %+v, not %+v", audit.Total.All(), want)
+	var total sum
+	for _, owner := range audit.Total {
+		total.Blobs += owner.Blobs
+		total.Bytes += owner.Bytes
+	}
+	if want := (sum{Blobs: int64(b.blobs), Bytes: int64(b.blobs) * blobSize}); total != want {
+		return false, fmt.Errorf("audit counted %+v, not %+v", total, want)
 	}
 	fmt.Printf("  sexton audit: %v\n", sexton)
 	ratio := rclone.elapsed.Seconds() / sexton.elapsed.Seconds()

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"sexton/shared/jobs/collect"
-	"sexton/shared/jobs/collect/setup"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/taskhub"
 )
@@ -23,6 +21,14 @@ const (
 	// A tenth of the blobs are live, and each instance refers to ten.
 	liveShare, tokensPerInstance = 10, 10
 )
+
+type sum struct{ Blobs, Bytes int64 }
+
+// planResult is the part of `sexton collect plan --json` that is read here.
+type planResult struct {
+	Orphans sum
+	Hubs    []struct{ Instances int }
+}
 
 // collection is an account, its hub and a plan's file.
 type collection struct {
@@ -43,7 +49,7 @@ func startCollection(blobs, live int, name func(int) string) (c collection, err 
 	c.account, c.host, c.orphans = startAccount(blobs, name), blobserver.Start(blobserver.Options{Latency: roundTrip}), int64(blobs-live)
 	for first := 0; first < live; first += tokensPerInstance {
 		at := time.Now().AddDate(0, -1, 0).Add(time.Duration(first) * time.Second)
-		instance := taskhub.Instance{ID: strconv.Itoa(first), Status: collect.Completed, Created: at, History: []taskhub.Event{taskhub.ExecutionStarted(at, "")}}
+		instance := taskhub.Instance{ID: strconv.Itoa(first), Status: taskhub.Completed, Created: at, History: []taskhub.Event{taskhub.ExecutionStarted(at, "")}}
 		for i := first; i < min(first+tokensPerInstance, live); i++ {
 			instance.History = append(instance.History, taskhub.TaskCompleted(at, "blob:v2:"+c.account.Endpoint+"/"+container+"/"+name(i)))
 		}
@@ -72,7 +78,7 @@ func (c collection) run(result any, args ...string) (measurement, error) {
 }
 
 func (c collection) plan() (measurement, error) {
-	var planned setup.PlanResult
+	var planned planResult
 	sexton, err := c.run(&planned, "collect", "plan", "--out", filepath.Join(c.dir, "plan"), "--longest-signal-delay", "0", "--scheduler-rate", "0")
 	if err != nil {
 		return sexton, err
@@ -85,7 +91,7 @@ func (c collection) plan() (measurement, error) {
 }
 
 func (c collection) apply(deletes int64) (measurement, error) {
-	var applied setup.ApplyResult
+	var applied struct{ Deleted sum }
 	sexton, err := c.run(&applied, "collect", "apply", filepath.Join(c.dir, "plan"), "--no-other-hubs", "--yes", "--wait", "0",
 		"--without-soft-delete", "--scheduler-rate", "0", "--delete-rate", "0", "--max-deletes", fmt.Sprint(deletes))
 	if err != nil {
@@ -205,7 +211,7 @@ func (bench) history() (met bool, err error) {
 	defer c.close()
 	now := time.Now()
 	events := slices.Repeat([]taskhub.Event{taskhub.EventRaised(now, strings.Repeat(`{"id":"ab12cd34"},  `, 50_000))}, 2000)
-	c.hub.Put(taskhub.Instance{ID: "long", Status: collect.Completed, Created: now, History: append(events, taskhub.TaskCompleted(now, "blob:v1:"+container+":"+hexName(0)))})
+	c.hub.Put(taskhub.Instance{ID: "long", Status: taskhub.Completed, Created: now, History: append(events, taskhub.TaskCompleted(now, "blob:v1:"+container+":"+hexName(0)))})
 	c.orphans--
 	sexton, err := c.plan()
 	if err != nil {

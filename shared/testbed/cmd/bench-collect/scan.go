@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"sexton/shared/jobs/collect"
-	"sexton/shared/jobs/collect/setup"
 	"sexton/shared/testbed/taskhub"
 )
 
@@ -26,7 +24,7 @@ func startCapped(live int) (c collection, err error) {
 
 // planByDefault plans with no flag but the required ones.
 func (c collection) planByDefault() (measurement, error) {
-	var planned setup.PlanResult
+	var planned planResult
 	sexton, err := c.run(&planned, "collect", "plan", "--out", filepath.Join(c.dir, "plan"), "--longest-signal-delay", "0")
 	if err == nil && planned.Orphans.Blobs != c.orphans {
 		err = fmt.Errorf("plan found %d orphans, not %d", planned.Orphans.Blobs, c.orphans)
@@ -77,7 +75,7 @@ func (bench) fanOut() (met bool, err error) {
 	defer c.close()
 	at := time.Now().AddDate(0, -1, 0)
 	for i := range children {
-		c.hub.Put(taskhub.Instance{ID: fmt.Sprint(hexName(0), ":", i), Status: collect.Completed, Created: at, History: []taskhub.Event{
+		c.hub.Put(taskhub.Instance{ID: fmt.Sprint(hexName(0), ":", i), Status: taskhub.Completed, Created: at, History: []taskhub.Event{
 			taskhub.ExecutionStarted(at, "blob:v1:"+container+":"+hexName(i)),
 		}})
 	}
