@@ -23,7 +23,7 @@ FUZZTIME ?= 30s
 QUERIES ?= $(shell find infra -name '*.kql') README.md $(wildcard docs/*.md)
 TESTBED := go run ./shared/testbed/cmd
 
-.PHONY: help demo demo-collect demo-sweep demo-erase dev build install package deploy test lint bicep kql \
+.PHONY: help demo demo-collect demo-sweep demo-erase dev build install package deploy test test-short lint bicep kql \
 	check-workflow check-kubernetes check-image \
 	bench bench-purge bench-collect bench-sweep bench-erase soak fuzz generate azurite durabletask mysql clean
 # Benchmarks must not run side by side.
@@ -72,6 +72,9 @@ deploy: package ## Deploy to Azure: RESOURCE_GROUP=NAME [PARAMETERS=FILE] [WHAT_
 test: azurite durabletask build ## Run every test with the race detector, and name those skipped
 	@$(call tool,$(GOTESTSUM),gotestsum)
 	"$(BIN)/gotestsum" --format pkgname-and-test-fails --format-hide-empty-pkg -- -race -count=1 -timeout=20m ./...
+
+test-short: ## Run the tests that need no server and no built binary, in under a minute
+	go test -short ./...
 
 bench: bench-purge bench-collect bench-sweep bench-erase ## Run all benchmarks; bench-purge, bench-collect, bench-sweep and bench-erase run one
 

@@ -37,9 +37,7 @@ func open(t *testing.T, settings config.Settings) job.Sessions {
 }
 
 func stagedApp(t *testing.T) host.App {
-	dir, err := checkout.Staged()
-	require.NoError(t, err)
-	app, err := host.ReadApp(dir)
+	app, err := host.ReadApp(checkout.StagedFor(t))
 	require.NoError(t, err)
 	return app
 }

@@ -16,6 +16,7 @@ import (
 
 	"sexton/handler/internal/cli"
 	"sexton/shared/core/config"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/rig"
 )
 
@@ -23,12 +24,8 @@ const columns = 80
 
 // onTerminal runs a command line on a terminal on which something was typed, and returns what it showed.
 func onTerminal(t *testing.T, settings map[string]string, typed string, args ...string) (code int, shown string) {
-	person, terminal, err := pty.Open()
-	require.NoError(t, err)
-	defer person.Close()
+	person, terminal := harness.Terminal(t, typed)
 	require.NoError(t, pty.Setsize(terminal, &pty.Winsize{Rows: 24, Cols: columns}))
-	_, err = person.WriteString(typed)
-	require.NoError(t, err)
 	screen := make(chan []byte)
 	go func() {
 		text, _ := io.ReadAll(person) // it ends with an error when the terminal is closed

@@ -39,8 +39,8 @@ func withCollect(s *transcript) (*blobserver.Server, *taskhub.Server) {
 	hub.Put(
 		taskhub.Instance{ID: "live", Status: taskhub.Running, Created: at, History: history, Input: "blob:v2:" + blobs.Endpoint + "/" + rig.Container + "/" + name(0)},
 		taskhub.Instance{ID: "done", Status: taskhub.Completed, Created: at.Add(-time.Hour), History: history})
-	s.settings["DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = hub.ConnectionString()
-	s.settings["PAYLOAD_STORAGE_CONNECTION_STRING"], s.settings["AzureWebJobsStorage"] = blobs.ConnectionString(), blobs.ConnectionString()
+	s.Settings["DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = hub.ConnectionString()
+	s.Settings["PAYLOAD_STORAGE_CONNECTION_STRING"], s.Settings["AzureWebJobsStorage"] = blobs.ConnectionString(), blobs.ConnectionString()
 	return blobs, hub
 }
 
@@ -68,7 +68,7 @@ func collectSteps(s *transcript) {
 
 func collectFailureSteps(s *transcript) {
 	blobs, hub := withCollect(s)
-	s.write("notes.txt", "not a plan\n")
+	s.WriteFile("notes.txt", "not a plan\n")
 	s.run("sexton collect plan --out plan.jsonl", "sexton collect plan --longest-signal-delay 0", collectPlan+" --grace 0",
 		"sexton collect list notes.txt", "sexton collect list absent.jsonl", collectApply+" --yes")
 	s.note("The scheduler denies access.")
@@ -77,8 +77,8 @@ func collectFailureSteps(s *transcript) {
 	hub.SetHook(nil)
 
 	s.note("It answers again, and there is a second hub with another container.")
-	s.settings["HUBS__billing__DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = startTaskHub(s, "billing").ConnectionString()
-	s.settings["HUBS__billing__PAYLOAD_CONTAINER_NAME"] = "billing-payloads"
+	s.Settings["HUBS__billing__DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = startTaskHub(s, "billing").ConnectionString()
+	s.Settings["HUBS__billing__PAYLOAD_CONTAINER_NAME"] = "billing-payloads"
 	s.run(collectPlan, collectPlan+" --hub absent", collectPlan+" --hub orders --shortest-retention 0",
 		collectPlan+" --hub orders --retired-hub 0123456789ab")
 	s.both(collectPlan + " --hub orders")

@@ -29,11 +29,11 @@ func withErase(s *transcript) (*erasetest.App, *tableserver.Server) {
 	require.NoError(s, application.Exec("INSERT INTO Organization VALUES ('alive')"))
 	require.NoError(s, application.AddEvents("t1", 3))
 	require.NoError(s, application.AddEvents("alive", 1))
-	s.settings["ERASE_DATABASE_URL"] = application.DB.URL
+	s.Settings["ERASE_DATABASE_URL"] = application.DB.URL
 	s.mask(regexp.QuoteMeta(filepath.Dir(strings.TrimPrefix(application.DB.URL, "sqlite:"))), "<database dir>")
 	// One task at a time keeps the order of the results.
-	s.settings["ERASE_CONCURRENCY"] = "1"
-	s.config(erasures)
+	s.Settings["ERASE_CONCURRENCY"] = "1"
+	s.WriteConfig(erasures)
 	return application, tables
 }
 
@@ -89,6 +89,6 @@ func eraseFailureSteps(s *transcript) {
 	s.run("sexton erase retry 1")
 
 	s.note("The database's folder does not exist.")
-	s.settings["ERASE_DATABASE_URL"] += ".absent/app.db"
+	s.Settings["ERASE_DATABASE_URL"] += ".absent/app.db"
 	s.both("sexton erase init")
 }

@@ -21,11 +21,8 @@ var (
 
 // withPurge starts the hub "orders" with these tombstones.
 func withPurge(s *transcript, options rig.Options, mix rig.Mix) *rig.Rig {
-	r, err := rig.Start(s.Context(), options)
-	require.NoError(s, err)
-	s.Cleanup(func() { assert.NoError(s, r.Close()) })
-	s.settings = r.Settings
-	s.config("")
+	r := s.StartRig(options).Rig
+	s.WriteConfig("")
 	seed(s, r, mix)
 	return r
 }

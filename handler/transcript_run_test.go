@@ -8,14 +8,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/testbed/cli"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/rig"
 )
 
@@ -28,22 +26,22 @@ func runSteps(s *transcript) {
 
 	s.note("Every job is on, and has work.")
 	withPurge(s, rig.Options{}, rig.Mix{rig.Owned: 2, rig.Foreign: 1, rig.Leased: 1, rig.Absent: 1, rig.Legacy: 1, rig.OutOfScope: 1})
-	maps.DeleteFunc(s.settings, func(name, _ string) bool {
+	maps.DeleteFunc(s.Settings, func(name, _ string) bool {
 		return name == "SERVICEBUS" || strings.HasPrefix(name, "PURGE_") || strings.HasSuffix(name, "_Disabled")
 	})
 	application, tables := withErase(s)
 	fillLogs(tables)
-	s.config(erasures + "sweeps:\n  logs: {table: Logs, older_than: 90d}\n  absent: {table: Absent, older_than: 90d}\n")
+	s.WriteConfig(erasures + "sweeps:\n  logs: {table: Logs, older_than: 90d}\n  absent: {table: Absent, older_than: 90d}\n")
 	s.run("sexton erase init")
 	require.NoError(s, application.Enqueue("t1", "alive", "line\nbreak"))
 
 	const line = "sexton run --listen 127.0.0.1:0"
 	service := s.start(line)
 	for _, function := range []string{"fetcher", "sweeper", "eraser"} {
-		awaitLog(s, service, "summary", function)
+		awaitLog(service, "summary", function)
 	}
-	metrics := metricShapes(s, fmt.Sprint(awaitLog(s, service, "listening", nil)["address"]))
-	code := stop(service)
+	metrics := metricShapes(s, fmt.Sprint(awaitLog(service, "listening", nil)["address"]))
+	code := service.Stop()
 	firstRuns := map[any]any{}
 	stdout, stderr := logShapes(service.Stdout.String(), firstRuns), logShapes(service.Stderr.String(), firstRuns)
 	s.record(line+"  # each kind of line, until SIGTERM", code, stdout, stderr)
@@ -51,25 +49,9 @@ func runSteps(s *transcript) {
 	s.text.WriteString(metrics + "\n")
 }
 
-func stop(service *cli.Command) (code int) {
-	service.Signal(syscall.SIGTERM)
-	return service.Wait()
-}
-
 // awaitLog returns the first line with that message and function.
-func awaitLog(s *transcript, service *cli.Command, message string, function any) map[string]any {
-	for {
-		for fields := range cli.Lines[map[string]any](service.Stdout.String() + service.Stderr.String()) {
-			if fields["msg"] == message && fields["function"] == function {
-				return fields
-			}
-		}
-		select {
-		case <-service.Done():
-			require.FailNow(s, "a log line never came", "%s of %v\n%s%s", message, function, &service.Stdout, &service.Stderr)
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
+func awaitLog(service *harness.Command, message string, function any) map[string]any {
+	return harness.AwaitLog(service, func(fields map[string]any) bool { return fields["msg"] == message && fields["function"] == function })
 }
 
 // logShapes gives each kind of line once, with its fields and their types. It

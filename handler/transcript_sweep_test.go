@@ -21,14 +21,14 @@ func sweepOldLogs(more ...string) []string { return append(strings.Fields(sweepL
 func withTables(s *transcript, setting string) *tableserver.Server {
 	tables := tableserver.Start(tableserver.Options{})
 	s.Cleanup(tables.Close)
-	s.settings[setting] = tables.ConnectionString()
+	s.Settings[setting] = tables.ConnectionString()
 	return tables
 }
 
 func withBlobs(s *transcript, setting string) *blobserver.Server {
 	blobs := blobserver.Start(blobserver.Options{})
 	s.Cleanup(blobs.Close)
-	s.settings[setting] = blobs.ConnectionString()
+	s.Settings[setting] = blobs.ConnectionString()
 	return blobs
 }
 
@@ -43,7 +43,7 @@ func withSweep(s *transcript) *tableserver.Server {
 	tables := withTables(s, "TABLE_STORAGE_CONNECTION_STRING")
 	fillLogs(tables)
 	withBlobs(s, "AzureWebJobsStorage")
-	s.config("sweeps:\n  logs: {table: Logs, older_than: 90d}\n")
+	s.WriteConfig("sweeps:\n  logs: {table: Logs, older_than: 90d}\n")
 	return tables
 }
 
@@ -89,11 +89,11 @@ func sweepSelectionSteps(s *transcript) {
 func sweepArchiveSteps(s *transcript) {
 	const archive, restore = sweepLogs + " --archive swept", "sexton sweep restore --table Logs --archive swept"
 	tables := withSweep(s)
-	s.config("sweeps:\n  logs: {table: Logs, older_than: 90d, archive: swept}\n")
+	s.WriteConfig("sweeps:\n  logs: {table: Logs, older_than: 90d, archive: swept}\n")
 	s.run(archive + " --yes")
 	s.note("There is an account for the archive, also by the name cold, and a second table account, eu.")
 	blobs := withBlobs(s, "BLOB_STORAGE_CONNECTION_STRING")
-	s.settings["BLOB_STORAGE_COLD_CONNECTION_STRING"] = blobs.ConnectionString()
+	s.Settings["BLOB_STORAGE_COLD_CONNECTION_STRING"] = blobs.ConnectionString()
 	withTables(s, "TABLE_STORAGE_EU_CONNECTION_STRING")
 	s.run(restore + " --yes")
 	s.both(archive + " --dry-run")
@@ -154,7 +154,7 @@ func scheduledSweepSteps(s *transcript) {
 	s.both("sexton doctor")
 	s.note("The schedule runs once.")
 	service := s.start("sexton run")
-	awaitLog(s, service, "summary", "sweeper")
-	require.Zero(s, stop(service))
+	awaitLog(service, "summary", "sweeper")
+	require.Zero(s, service.Stop())
 	s.both("sexton status")
 }

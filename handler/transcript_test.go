@@ -17,13 +17,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/testbed/cli"
+	"sexton/shared/testbed/harness"
 )
 
 var update = flag.Bool("update", false, "rewrite testdata/transcripts")
-
-// patience only keeps a broken test from hanging.
-const patience = time.Minute
 
 // scenarios has the steps of each file in testdata/transcripts.
 var scenarios = map[string]func(*transcript){
@@ -58,8 +55,8 @@ func TestTranscripts(t *testing.T) {
 	for name, steps := range scenarios {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := &transcript{T: t, dir: t.TempDir(), settings: map[string]string{}, masks: slices.Clone(varying)}
-			s.mask(regexp.QuoteMeta(s.dir), "<dir>")
+			s := &transcript{Test: harness.New(t), masks: slices.Clone(varying)}
+			s.mask(regexp.QuoteMeta(s.Dir), "<dir>")
 			steps(s)
 			got := strings.TrimSuffix(s.text.String(), "\n")
 			if *update && !t.Failed() {
@@ -160,11 +157,9 @@ func commandTree(t *testing.T) map[string][]string {
 
 // transcript runs commands in a folder of its own, and writes down what they show.
 type transcript struct {
-	*testing.T
-	dir      string
-	settings map[string]string
-	masks    []mask
-	text     strings.Builder
+	*harness.Test
+	masks []mask
+	text  strings.Builder
 }
 
 // mask replaces text that differs from run to run.
@@ -225,38 +220,19 @@ func (s *transcript) masked(text string) string {
 // note tells the reader what has changed between two commands.
 func (s *transcript) note(text string) { fmt.Fprintf(&s.text, "# %s\n\n", text) }
 
-func (s *transcript) write(name, text string) {
-	require.NoError(s, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
-}
-
-// config gives the commands a sexton.yaml.
-func (s *transcript) config(text string) {
-	s.write("sexton.yaml", text)
-	s.settings["SEXTON_CONFIG"] = filepath.Join(s.dir, "sexton.yaml")
-}
-
 // start starts the built binary. As in a shell, the line may begin with settings.
-func (s *transcript) start(line string) *cli.Command {
+func (s *transcript) start(line string) *harness.Command {
 	before, after, _ := strings.Cut(line, "sexton")
 	args, err := shlex.Split(after)
 	require.NoError(s, err)
-	// A program built with -race would wait a second before it exits.
-	command, err := cli.Start(s.dir, with(s.settings, before+" GORACE=atexit_sleep_ms=0"), args...)
-	require.NoError(s, err)
-	watchdog := time.AfterFunc(patience, command.Kill)
-	s.Cleanup(func() {
-		watchdog.Stop()
-		command.Kill()
-	})
-	return command
+	return s.With(with(s.Settings, before)).Start(args...)
 }
 
 // run runs each line to its end.
 func (s *transcript) run(lines ...string) {
 	for _, line := range lines {
-		command := s.start(line)
-		code := command.Wait()
-		s.record(line, code, command.Stdout.String(), command.Stderr.String())
+		result := s.start(line).Result()
+		s.record(line, result.Code, result.Stdout, result.Stderr)
 	}
 }
 
@@ -270,17 +246,16 @@ func (s *transcript) both(lines ...string) {
 // unordered is run for lines whose standard output has no promised order.
 func (s *transcript) unordered(lines ...string) {
 	for _, line := range lines {
-		command := s.start(line)
-		code := command.Wait()
-		sorted := slices.Sorted(strings.Lines(s.masked(command.Stdout.String())))
-		s.record(line+"  # sorted", code, strings.Join(sorted, ""), command.Stderr.String())
+		result := s.start(line).Result()
+		sorted := slices.Sorted(strings.Lines(s.masked(result.Stdout)))
+		s.record(line+"  # sorted", result.Code, strings.Join(sorted, ""), result.Stderr)
 	}
 }
 
 // interruptedBy runs a line that gets Ctrl-C when ctx ends. It runs in this
 // process, since a real signal cannot be timed so exactly.
 func (s *transcript) interruptedBy(ctx context.Context, line string) {
-	code, stdout, stderr := runSexton(withContext{s, ctx}, maps.Clone(s.settings), strings.Fields(line)[1:]...)
+	code, stdout, stderr := runSexton(withContext{s, ctx}, maps.Clone(s.Settings), strings.Fields(line)[1:]...)
 	s.record(line+"  # Ctrl-C", code, stdout, stderr)
 }
 

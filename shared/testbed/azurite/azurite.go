@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"testing"
 	"time"
 
 	"sexton/shared/azure/storage"
@@ -33,9 +34,31 @@ func Start(service storage.Service) (*Server, error) {
 	return start(service, "http")
 }
 
-// StartTLS runs a service over HTTPS, for Entra tokens as well.
-func StartTLS(service storage.Service, certFile, keyFile string) (*Server, error) {
-	return start(service, "https", "--oauth", "basic", "--cert", certFile, "--key", keyFile)
+// For is [Start] for a test, which it skips under -short. The server ends with the test.
+func For(t testing.TB, service storage.Service) *Server {
+	t.Helper()
+	return forTest(t, func() (*Server, error) { return Start(service) })
+}
+
+// ForTLS is [For] over HTTPS, for Entra tokens as well.
+func ForTLS(t testing.TB, service storage.Service, certFile, keyFile string) *Server {
+	t.Helper()
+	return forTest(t, func() (*Server, error) {
+		return start(service, "https", "--oauth", "basic", "--cert", certFile, "--key", keyFile)
+	})
+}
+
+func forTest(t testing.TB, start func() (*Server, error)) *Server {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short starts no Azurite")
+	}
+	server, err := start()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(server.Close)
+	return server
 }
 
 // start tries again if another process has taken the free port first.

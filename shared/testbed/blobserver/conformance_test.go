@@ -28,9 +28,7 @@ func TestConformanceInProcess(t *testing.T) {
 }
 
 func TestConformanceOfAzurite(t *testing.T) {
-	server, err := azurite.Start(storage.Blob)
-	require.NoError(t, err)
-	t.Cleanup(server.Close)
+	server := azurite.For(t, storage.Blob)
 	conform(t, server.ConnectionString())
 }
 

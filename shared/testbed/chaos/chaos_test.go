@@ -7,9 +7,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"sexton/shared/testbed/checkout"
 )
 
 func TestFaultsLoseNothing(t *testing.T) {
+	checkout.StagedFor(t)
 	for name, manyHubs := range map[string]bool{"one hub": false, "three hubs": true} {
 		t.Run(name, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)

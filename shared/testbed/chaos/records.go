@@ -3,8 +3,6 @@ package chaos
 import (
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 
 	"sexton/shared/core/digest"
 	"sexton/shared/testbed/cli"
@@ -12,21 +10,9 @@ import (
 	"sexton/shared/testbed/rig"
 )
 
-// sexton runs a command, which must end with one of the exit codes.
-func (c *run) sexton(codes []int, args ...string) (stdout string, err error) {
-	command, err := cli.Start(os.TempDir(), c.Settings, args...)
-	if err != nil {
-		return "", err
-	}
-	if code := command.Wait(); !slices.Contains(codes, code) {
-		return "", fmt.Errorf("%s exited with %d: %s", strings.Join(args, " "), code, command.Stderr.String())
-	}
-	return command.Stdout.String(), nil
-}
-
 // purgeLeftovers tries all of them, of which only those of a missing container may go.
 func (c *run) purgeLeftovers() error {
-	_, err := c.sexton([]int{3}, "leftovers", "purge", "--yes")
+	_, err := cli.Run(os.TempDir(), c.Settings, 3, "leftovers", "purge", "--yes")
 	return err
 }
 
@@ -35,12 +21,12 @@ func (h *hub) checkLeftovers() error {
 	if h.UnmarkedDeleted {
 		name = "stated"
 	}
-	stdout, err := h.run.sexton([]int{0}, "leftovers", "--json", "--hub", name)
+	command, err := cli.Run(os.TempDir(), h.run.Settings, 0, "leftovers", "--json", "--hub", name)
 	if err != nil {
 		return err
 	}
 	listed := map[string]bool{}
-	for entry := range cli.Lines[struct{ Hash string }](stdout) {
+	for entry := range cli.Lines[struct{ Hash string }](command.Stdout.String()) {
 		listed[entry.Hash] = true
 	}
 	for _, one := range h.seeded {
@@ -57,7 +43,7 @@ func (h *hub) checkLeftovers() error {
 
 // checkRecord finds every deleted blob on record, and no other one confirmed.
 func (c *run) checkRecord() error {
-	stdout, err := c.sexton([]int{0}, "deleted", "--json")
+	command, err := cli.Run(os.TempDir(), c.Settings, 0, "deleted", "--json")
 	if err != nil {
 		return err
 	}
@@ -68,7 +54,7 @@ func (c *run) checkRecord() error {
 		Confirmed bool
 	}
 	recorded := map[blob]bool{}
-	for entry := range cli.Lines[entry](stdout) {
+	for entry := range cli.Lines[entry](command.Stdout.String()) {
 		if entry.ETag == "" {
 			return fmt.Errorf("blob %s is on record without its ETag", entry.Name)
 		}

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
+	"testing"
 )
 
 // Root returns the folder that holds go.mod.
@@ -43,6 +44,19 @@ var Staged = sync.OnceValues(func() (string, error) {
 	// Without -trimpath, the packages that `go test -race` compiled are reused.
 	return dir, run("go", "build", "-race", "-ldflags=-w", "-o", filepath.Join(dir, "sexton"), "./handler")
 })
+
+// StagedFor is [Staged] for a test, which it skips under -short.
+func StagedFor(t testing.TB) string {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short builds no binary")
+	}
+	dir, err := Staged()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
 
 // StagedPlain builds the app as `make build` does, for tests that depend on its
 // speed or memory. Each program has a folder of its own, since packages are

@@ -14,18 +14,18 @@ func TestApplyWithoutThePlansMarkerSettingIsNoSuccess(t *testing.T) {
 	} {
 		setting := c.hub + c.setting
 		t.Run(setting, func(t *testing.T) {
-			h := newHarness(t, 1)
-			delete(h.settings, connectionSetting)
-			delete(h.settings, "PAYLOAD_UNMARKED")
-			h.settings[c.hub+connectionSetting], h.settings[setting] = h.hub.ConnectionString(), c.value
+			h := newFixture(t, 1)
+			delete(h.Settings, connectionSetting)
+			delete(h.Settings, "PAYLOAD_UNMARKED")
+			h.Settings[c.hub+connectionSetting], h.Settings[setting] = h.hub.ConnectionString(), c.value
 			h.plan()
 
-			delete(h.settings, setting)
-			assert.Contains(t, h.stderr(3, applyArgs()...), setting)
+			delete(h.Settings, setting)
+			assert.Contains(t, h.Stderr(3, applyArgs()...), setting)
 			assert.Equal(t, "incomplete", h.apply(3).Run.Ending)
 			assert.Len(t, h.gone(), 2, "only the marked orphans")
 
-			h.settings[setting] = c.value
+			h.Settings[setting] = c.value
 			h.apply(0)
 			assert.ElementsMatch(t, h.planned(), h.gone())
 		})

@@ -3,7 +3,6 @@ package collecttest
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,11 +17,12 @@ import (
 
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/taskhub"
 )
 
-func (h *harness) planned() (names []string) {
-	stdout, _ := h.run(0, "collect", "list", planFile, "--json")
+func (h *fixture) planned() (names []string) {
+	stdout := h.Stdout(0, "collect", "list", planFile, "--json")
 	for entry := range cli.Lines[struct{ Name string }](stdout) {
 		names = append(names, entry.Name)
 	}
@@ -30,8 +30,8 @@ func (h *harness) planned() (names []string) {
 }
 
 func TestPlanOnlyReadsAndFindsTheOrphansOfEachSDK(t *testing.T) {
-	h := newHarness(t, 2)
-	delete(h.settings, "AzureWebJobsStorage")
+	h := newFixture(t, 2)
+	delete(h.Settings, "AzureWebJobsStorage")
 	h.blobs.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
 		assert.Contains(t, []string{http.MethodGet, http.MethodHead}, r.Method)
 		service.ServeHTTP(w, r)
@@ -43,8 +43,8 @@ func TestPlanOnlyReadsAndFindsTheOrphansOfEachSDK(t *testing.T) {
 	assert.Equal(t, "order:0", planned.HeldBy.ID)
 	assert.Equal(t, planned.HeldBy.Since.Add(-7*day), planned.Horizon)
 
-	delete(h.settings, "PAYLOAD_UNMARKED")
-	stdout, stderr := h.run(0, planArgs("--price-per-gb", "1000")...)
+	delete(h.Settings, "PAYLOAD_UNMARKED")
+	stdout, stderr := h.Expect(0, planArgs("--price-per-gb", "1000")...)
 	for _, want := range []string{
 		`Orphans: 18 blobs`, `not in the plan: 14 blobs`, `30 to 90 days +14 +\d+ kB +0\.2\d`, `In the plan: 4 blobs`,
 		`30 to 90 days +4 +\d+ kB +0\.06`, `unmarked +14 `, `PAYLOAD_UNMARKED=delete`, `Instance order:0 of hub orders holds it back`,
@@ -52,20 +52,20 @@ func TestPlanOnlyReadsAndFindsTheOrphansOfEachSDK(t *testing.T) {
 		assert.Regexp(t, want, stdout)
 	}
 	assert.NotContains(t, stderr, "Warning")
-	priced := decoded[map[string]any](h, 0, planArgs("--price-per-gb", "1000"))
+	priced := harness.JSON[map[string]any](h.Test, 0, planArgs("--price-per-gb", "1000")...)
 	assert.InDelta(t, 3.5*priced["monthly_cost"].(float64), priced["unmarked_monthly_cost"], 0.001)
-	h.settings["PAYLOAD_EXTRA_MARKERS"] = "durabletask_sha256"
+	h.Settings["PAYLOAD_EXTRA_MARKERS"] = "durabletask_sha256"
 	assert.EqualValues(t, 8, h.plan().Orphans.Blobs)
 	assert.Zero(t, h.plan("--longest-signal-delay", "33 days").Orphans.Blobs)
 }
 
 func TestEveryHubIsScannedWhicheverIsPicked(t *testing.T) {
-	h := newHarness(t, 1)
+	h := newFixture(t, 1)
 	billing, shared := h.startHub("billing"), h.orphans()[0]
-	h.settings["HUBS__billing__DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = billing.ConnectionString()
-	h.settings["HUBS__billing__PAYLOAD_CONTAINER_NAME"] = "billing-payloads"
-	assert.Contains(t, h.stderr(2, planArgs()...), "--hub must pick whose container to collect: orders, billing")
-	assert.Contains(t, h.stderr(2, planArgs("--hub", "nope")...), "nope is not configured")
+	h.Settings["HUBS__billing__DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = billing.ConnectionString()
+	h.Settings["HUBS__billing__PAYLOAD_CONTAINER_NAME"] = "billing-payloads"
+	assert.Contains(t, h.Stderr(2, planArgs()...), "--hub must pick whose container to collect: orders, billing")
+	assert.Contains(t, h.Stderr(2, planArgs("--hub", "nope")...), "nope is not configured")
 
 	billing.PutEntities(taskhub.Entity{ID: "@a@1", Modified: h.blobs.Now(), State: "blob:v1:" + containerName + ":" + shared})
 	assert.Len(t, h.plan("--hub", "Orders").Hubs, 2)
@@ -73,34 +73,34 @@ func TestEveryHubIsScannedWhicheverIsPicked(t *testing.T) {
 	h.apply(0)
 	assert.ElementsMatch(t, h.orphans()[1:], h.gone())
 
-	h.settings["HUBS__third__TASKHUB_NAME"] = "third"
-	assert.Contains(t, h.stderr(2, applyArgs()...), "the settings give other hubs")
-	assert.Regexp(t, "hub third: scheduler: not_found.*Check HUBS__third__TASKHUB_NAME", h.stderr(1, planArgs("--hub", "orders")...))
-	h.settings["HUBS__third__DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = "Endpoint=http://" + billing.Address
-	assert.Contains(t, h.stderr(2, planArgs("--hub", "orders")...), "HUBS__third__")
+	h.Settings["HUBS__third__TASKHUB_NAME"] = "third"
+	assert.Contains(t, h.Stderr(2, applyArgs()...), "the settings give other hubs")
+	assert.Regexp(t, "hub third: scheduler: not_found.*Check HUBS__third__TASKHUB_NAME", h.Stderr(1, planArgs("--hub", "orders")...))
+	h.Settings["HUBS__third__DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = "Endpoint=http://" + billing.Address
+	assert.Contains(t, h.Stderr(2, planArgs("--hub", "orders")...), "HUBS__third__")
 }
 
 func TestAHubThatNeverStoredAPayloadBlocksNothing(t *testing.T) {
-	h := newHarness(t, 1)
-	h.settings["HUBS__idle__"+connectionSetting] = h.startHub("idle").ConnectionString()
+	h := newFixture(t, 1)
+	h.Settings["HUBS__idle__"+connectionSetting] = h.startHub("idle").ConnectionString()
 	h.plan("--hub", "orders")
 	assert.ElementsMatch(t, h.orphans(), h.planned())
-	stdout, _ := h.run(0, planArgs("--hub", "idle")...)
+	stdout := h.Stdout(0, planArgs("--hub", "idle")...)
 	assert.Contains(t, stdout, "plan again with HUBS__idle__PAYLOAD_UNMARKED=delete")
 	assert.Contains(t, stdout, "Read hub idle: 0 instances and 0 entities.\nIt refers to no payload.")
 	assert.Equal(t, 1, strings.Count(stdout, "It refers to no payload."))
 
-	delete(h.settings, connectionSetting)
-	assert.Contains(t, h.stderr(1, planArgs()...), "the scan found no reference")
-	assert.NoFileExists(t, filepath.Join(h.dir, planFile))
+	delete(h.Settings, connectionSetting)
+	assert.Contains(t, h.Stderr(1, planArgs()...), "the scan found no reference")
+	assert.NoFileExists(t, filepath.Join(h.Dir, planFile))
 }
 
 func TestBusyEntitiesArePlannedInFewCalls(t *testing.T) {
-	h := newHarness(t, 0)
+	h := newFixture(t, 0)
 	hub, err := taskhub.Start(taskhub.Options{})
 	require.NoError(t, err)
 	defer hub.Close()
-	h.settings["DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = hub.ConnectionString()
+	h.Settings["DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = hub.ConnectionString()
 	now, entities, live := h.blobs.Now(), make([]taskhub.Entity, 1000), make([]string, 1000)
 	for i := range entities {
 		live[i] = NewName()
@@ -128,8 +128,8 @@ func TestBusyEntitiesArePlannedInFewCalls(t *testing.T) {
 }
 
 func TestPlanRefusesWrongArguments(t *testing.T) {
-	h := newHarness(t, 0)
-	require.NoError(t, os.WriteFile(filepath.Join(h.dir, "notes.txt"), []byte("mine"), 0o600))
+	h := newFixture(t, 0)
+	h.WriteFile("notes.txt", "mine")
 	for want, args := range map[string][]string{
 		"--longest-signal-delay is missing": {"collect", "plan", "--out", planFile},
 		"--out is missing":                  {"collect", "plan", "--longest-signal-delay", "0"},
@@ -142,33 +142,33 @@ func TestPlanRefusesWrongArguments(t *testing.T) {
 		"accepts 1 arg":                     {"collect", "apply", planFile, "other.jsonl", "--no-other-hubs"},
 		`unknown command "paln"`:            {"collect", "paln"},
 	} {
-		assert.Contains(t, h.stderr(2, args...), want)
+		assert.Contains(t, h.Stderr(2, args...), want)
 	}
 	assert.Zero(t, h.hub.Calls())
 }
 
 func TestNoFlagIsDroppedInSilence(t *testing.T) {
-	h := newHarness(t, 1)
-	require.NoError(t, os.WriteFile(filepath.Join(h.dir, "my.json"), []byte(`{"Values": {}}`), 0o600))
-	stdout, stderr := h.run(0, planArgs("--retired-hub", "orders", "--settings", "my.json")...)
+	h := newFixture(t, 1)
+	h.WriteFile("my.json", `{"Values": {}}`)
+	stdout, stderr := h.Expect(0, planArgs("--retired-hub", "orders", "--settings", "my.json")...)
 	assert.Contains(t, stderr, `--retired-hub has no effect for ["orders"]`)
 	assert.Contains(t, stdout, "--no-other-hubs --settings my.json\n")
-	assert.Contains(t, h.stderr(0, "collect", "list", planFile, "--settings", "my.json"), "--settings has no effect")
-	stdout, _ = h.run(0, applyArgs("--wait", "0", "--settings", "my.json")...)
+	assert.Contains(t, h.Stderr(0, "collect", "list", planFile, "--settings", "my.json"), "--settings has no effect")
+	stdout = h.Stdout(0, applyArgs("--wait", "0", "--settings", "my.json")...)
 	assert.Regexp(t, "sexton restore .* --settings my.json\n", stdout)
 }
 
 func TestTheStatedRateIsKept(t *testing.T) {
-	h := newHarness(t, 0)
+	h := newFixture(t, 0)
 	const rate = 100
 	started := time.Now()
-	stderr := h.stderr(0, "collect", "plan", "--out", planFile, "--longest-signal-delay", "0")
+	stderr := h.Stderr(0, "collect", "plan", "--out", planFile, "--longest-signal-delay", "0")
 	assert.Contains(t, stderr, "no more than 100 scheduler calls a second")
 	assert.LessOrEqual(t, float64(h.hub.Calls()), 1+rate*time.Since(started).Seconds())
 }
 
 func TestAHistoryOfLargeMessagesIsReadToItsEnd(t *testing.T) {
-	h := newHarness(t, 1)
+	h := newFixture(t, 1)
 	const eventBytes, events = 1 << 20, 17
 	now, last := h.blobs.Now(), h.orphans()[0]
 	history := slices.Repeat([]taskhub.Event{taskhub.EventRaised(now, strings.Repeat("x", eventBytes))}, events)

@@ -143,8 +143,12 @@ func (s *Servers) Create(kind Kind) (*Database, error) {
 
 // For returns a database that lasts as long as the test. A missing program skips
 // the test, or fails it when SEXTON_TEST_NO_SKIP is 1. SQL Server is always optional.
+// Under -short, every kind but SQLite skips it.
 func (s *Servers) For(t testing.TB, kind Kind) *Database {
 	t.Helper()
+	if testing.Short() && kind != SQLite {
+		t.Skip("-short uses no database server")
+	}
 	db, err := s.Create(kind)
 	if errors.Is(err, ErrMissing) && (kind == SQLServer || os.Getenv("SEXTON_TEST_NO_SKIP") != "1") {
 		t.Skip(err)

@@ -4,7 +4,6 @@
 package erasetest
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -15,52 +14,28 @@ import (
 	"sexton/shared/testbed/database"
 )
 
-// App is a folder with a sexton.yaml, and the settings that go with it.
+// App is the application whose tenants are erased.
 type App struct {
-	Dir      string
-	Settings map[string]string
-	DB       *database.Database
+	DB *database.Database
 }
 
-// NewApp writes sexton.yaml into dir, and runs `sexton erase init`.
-func NewApp(dir string, db *database.Database, yaml string, settings map[string]string) (*App, error) {
+// Init writes sexton.yaml into dir, and runs `sexton erase init`. It returns the
+// given settings together with those that name the database and the file.
+func (a *App) Init(dir, yaml string, more map[string]string) (settings map[string]string, err error) {
 	path := filepath.Join(dir, "sexton.yaml")
-	app := &App{Dir: dir, DB: db, Settings: map[string]string{"ERASE_DATABASE_URL": db.URL, "SEXTON_CONFIG": path}}
-	maps.Copy(app.Settings, settings)
+	settings = map[string]string{"ERASE_DATABASE_URL": a.DB.URL, "SEXTON_CONFIG": path}
+	maps.Copy(settings, more)
 	if err := os.WriteFile(path, []byte(yaml), 0o600); err != nil {
 		return nil, err
 	}
-	_, err := app.Run(0, "init")
-	return app, err
-}
-
-// Start starts `sexton erase` with the arguments.
-func (a *App) Start(args ...string) (*cli.Command, error) {
-	return cli.Start(a.Dir, a.Settings, append([]string{"erase"}, args...)...)
-}
-
-// Run runs `sexton erase` to its end, and fails unless it exits with that code.
-func (a *App) Run(exitCode int, args ...string) (*cli.Command, error) {
-	command, err := a.Start(args...)
-	if err != nil {
-		return nil, err
-	}
-	if got := command.Wait(); got != exitCode {
-		err = fmt.Errorf("sexton erase %s exited with %d, not %d:\n%s%s", strings.Join(args, " "), got, exitCode, &command.Stdout, &command.Stderr)
-	}
-	return command, err
+	_, err = cli.Run(dir, settings, 0, "erase", "init")
+	return settings, err
 }
 
 // RunResult is the part of `sexton erase run --json` that is read here.
 type RunResult struct {
 	Completed, Lost int
 	Deleted         int64
-}
-
-// ResultOf reads what an ended `sexton erase run --json` printed.
-func ResultOf(command *cli.Command) (result RunResult, err error) {
-	err = json.Unmarshal([]byte(command.Stdout.String()), &result)
-	return result, err
 }
 
 // Exec runs statements as the application would.

@@ -3,16 +3,13 @@ package erasetest_test
 import (
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/database"
-	"sexton/shared/testbed/erasetest"
 )
 
 const north = "11111111-aaaa-4aaa-8aaa-aaaaaaaaaaaa"
@@ -33,24 +30,15 @@ func newClinics(t *testing.T) app {
 	yaml, yamlErr := os.ReadFile("testdata/clinics.yaml")
 	require.NoError(t, schemaErr)
 	require.NoError(t, yamlErr)
-	created, err := erasetest.NewApp(t.TempDir(), servers.For(t, database.Postgres), string(yaml), nil)
-	require.NoError(t, err)
-	address, err := url.Parse(created.DB.URL)
+	a := initApp(t, servers.For(t, database.Postgres), string(yaml), nil)
+	address, err := url.Parse(a.DB.URL)
 	require.NoError(t, err)
 	user := strings.TrimPrefix(address.Path, "/")
-	require.NoError(t, created.Exec(string(schema), "CREATE ROLE "+user+" LOGIN PASSWORD 'secret'", "GRANT USAGE ON SCHEMA finance, history TO "+user,
+	require.NoError(t, a.Exec(string(schema), "CREATE ROLE "+user+" LOGIN PASSWORD 'secret'", "GRANT USAGE ON SCHEMA finance, history TO "+user,
 		"GRANT SELECT, DELETE ON ALL TABLES IN SCHEMA public, finance, history TO "+user, "GRANT INSERT, UPDATE ON sexton_erasure_task, finance.bills TO "+user))
 	address.User = url.UserPassword(user, "secret")
-	created.Settings["ERASE_DATABASE_URL"] = address.String()
-	return app{created, t}
-}
-
-// doctor returns the lines of the erase job's checks.
-func (a app) doctor() string {
-	command, err := cli.Start(a.Dir, a.Settings, "doctor")
-	require.NoError(a.t, err)
-	assert.Zero(a.t, command.Wait(), command.Stdout.String())
-	return command.Stdout.String()
+	a.Settings["ERASE_DATABASE_URL"] = address.String()
+	return a
 }
 
 func TestAClinicIsErasedAndTheOthersStayWhole(t *testing.T) {
@@ -63,9 +51,9 @@ func TestAClinicIsErasedAndTheOthersStayWhole(t *testing.T) {
 	}
 	want["finance.bills"][0] = "1 " + north + " erased 12.5"
 
-	assert.NotContains(t, a.doctor(), "neither a target")
+	assert.NotContains(t, a.Stdout(0, "doctor"), "neither a target")
 	require.NoError(t, a.Exec("CREATE TABLE reminders (clinic_id uuid)"))
-	assert.Contains(t, a.doctor(), "public.reminders has the column clinic_id")
+	assert.Contains(t, a.Stdout(0, "doctor"), "public.reminders has the column clinic_id")
 
 	assert.Contains(t, a.erase(2, "add", "clinic", "north"), "no guard column that can hold")
 	a.erase(0, "add", "clinic", strings.ToUpper(north))
@@ -98,8 +86,8 @@ func TestASuggestedTypeRuns(t *testing.T) {
 		assert.Contains(t, suggested, "\n    "+line)
 	}
 	assert.NotContains(t, suggested, "readings_old")
-	require.NoError(t, os.WriteFile(filepath.Join(a.Dir, "sexton.yaml"), []byte(suggested), 0o600))
-	assert.NotContains(t, a.doctor(), "neither a target")
+	a.WriteFile("sexton.yaml", suggested)
+	assert.NotContains(t, a.Stdout(0, "doctor"), "neither a target")
 	require.NoError(t, a.Exec("DELETE FROM clinics WHERE number = 1"))
 	a.erase(0, "add", "tenant", north)
 	a.erase(0, "run")

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,6 +13,7 @@ import (
 	"sexton/shared/testbed/azurite"
 	"sexton/shared/testbed/database"
 	"sexton/shared/testbed/erasetest"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/tableserver"
 )
 
@@ -35,30 +35,38 @@ const (
 	withAll   = withTable + "    - blobs: {container: files, prefix: \"{tenant}/\"}\n"
 )
 
-// app fails its test on any error.
+// app is a test with the application's database.
 type app struct {
+	*harness.Test
 	*erasetest.App
-	t *testing.T
 }
 
-func newApp(t *testing.T, kind database.Kind, yaml string, settings map[string]string) app {
-	created, err := erasetest.NewApp(t.TempDir(), servers.For(t, kind), yaml, settings)
+// initApp writes sexton.yaml, and runs `sexton erase init`.
+func initApp(t *testing.T, db *database.Database, yaml string, settings map[string]string) app {
+	a := app{harness.New(t), &erasetest.App{DB: db}}
+	var err error
+	a.Settings, err = a.Init(a.Dir, yaml, settings)
 	require.NoError(t, err)
-	require.NoError(t, created.CreateTables())
-	return app{created, t}
+	return a
+}
+
+// newApp has the tables Organization and Event.
+func newApp(t *testing.T, kind database.Kind, yaml string, settings map[string]string) app {
+	a := initApp(t, servers.For(t, kind), yaml, settings)
+	require.NoError(t, a.CreateTables())
+	return a
 }
 
 // erase returns all that a command printed.
 func (a app) erase(exitCode int, args ...string) string {
-	a.t.Helper()
-	command, err := a.Run(exitCode, args...)
-	require.NoError(a.t, err)
-	return command.Stdout.String() + command.Stderr.String()
+	a.Helper()
+	stdout, stderr := a.Expect(exitCode, append([]string{"erase"}, args...)...)
+	return stdout + stderr
 }
 
 func (a app) countBy(table, column string) map[string]int {
 	counts, err := a.CountBy(table, column)
-	require.NoError(a.t, err)
+	require.NoError(a, err)
 	return counts
 }
 
@@ -75,9 +83,7 @@ func TestATenantIsErasedFromEveryKindOfTarget(t *testing.T) {
 	t.Parallel()
 	const id = "3f2504e0-4f89-41d3-9a0c-0305e82c33ab"
 	tables, settings := startTables(t, tableserver.Options{EmptyPageEvery: 2})
-	blobs, err := azurite.Start(storage.Blob)
-	require.NoError(t, err)
-	t.Cleanup(blobs.Close)
+	blobs := azurite.For(t, storage.Blob)
 	settings["BLOB_STORAGE_CONNECTION_STRING"] = blobs.ConnectionString()
 	a := newApp(t, database.SQLite, withAll, settings)
 	files, err := erasetest.CreateContainer(t.Context(), blobs.ConnectionString(), "files")
@@ -88,7 +94,7 @@ func TestATenantIsErasedFromEveryKindOfTarget(t *testing.T) {
 		require.NoError(t, files.Put(t.Context(), tenant+"/a", tenant+"/b"))
 	}
 	// The queue's commands need no storage account.
-	operator := app{&erasetest.App{Dir: a.Dir, Settings: map[string]string{"ERASE_DATABASE_URL": a.DB.URL}}, t}
+	operator := app{Test: a.With(map[string]string{"ERASE_DATABASE_URL": a.DB.URL})}
 	assert.Contains(t, operator.erase(2, "add", "events", "other/a"), "slash")
 	operator.erase(0, "add", "events", strings.ToUpper(id))
 
@@ -208,21 +214,18 @@ func TestAnInterruptedRunGivesItsTaskBack(t *testing.T) {
 	a := newApp(t, database.SQLite, withTable, settings)
 	erasetest.Fill(tables, "OrganizationId=t1", 60_000)
 	require.NoError(t, a.Enqueue("t1"))
-	deleting := make(chan struct{})
-	tell := sync.OnceFunc(func() { close(deleting) })
+	deleting, tell := a.Gate()
 	tables.Intercept(func(request tableserver.Request) tableserver.Fault {
 		if len(request.Deletes) > 0 {
 			tell()
 		}
 		return tableserver.Fault{}
 	})
-	command, err := a.Start("run", "--json")
-	require.NoError(t, err)
-	await(t, deleting)
+	command := a.Start("erase", "run", "--json")
+	a.Await(deleting)
 	command.Signal(os.Interrupt)
 	assert.Equal(t, 130, command.Wait())
-	result, err := erasetest.ResultOf(command)
-	require.NoError(t, err)
+	result := harness.Decode[erasetest.RunResult](t, command.Stdout.String())
 	assert.EqualValues(t, 60_000-erasetest.Filled(tables)["OrganizationId=t1"], result.Deleted)
 	assert.Equal(t, map[string]int{"pending": 1}, a.states())
 }

@@ -17,20 +17,9 @@ import (
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/database"
 	"sexton/shared/testbed/erasetest"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/tableserver"
 )
-
-// patience only ends a test that hangs.
-const patience = 3 * time.Minute
-
-func await(t *testing.T, signal <-chan struct{}) {
-	t.Helper()
-	select {
-	case <-signal:
-	case <-time.After(patience):
-		require.FailNow(t, "the signal never came")
-	}
-}
 
 // crew is workers that are started again whenever they end, as a timer would.
 type crew struct {
@@ -41,13 +30,13 @@ type crew struct {
 
 func startCrew(a app, size int) (c *crew, stop func()) {
 	c = &crew{running: make([]*cli.Command, size), random: rand.New(rand.NewPCG(1, 2))}
-	ctx, cancel := context.WithCancel(a.t.Context())
+	ctx, cancel := context.WithCancel(a.Context())
 	var workers sync.WaitGroup
 	for i := range size {
 		workers.Go(func() {
 			for ticks := time.Tick(time.Second); ctx.Err() == nil; {
-				command, err := a.Start("run")
-				if !assert.NoError(a.t, err) {
+				command, err := cli.Start(a.Dir, a.Settings, "erase", "run")
+				if !assert.NoError(a, err) {
 					return
 				}
 				c.mu.Lock()
@@ -90,13 +79,13 @@ func (c *crew) killOne() bool {
 
 // freeze stops a worker between two statements: one that is frozen inside a
 // write to SQLite keeps the whole file locked, for the application too.
-func freeze(a app, worker *cli.Command) {
+func freeze(a app, worker *harness.Command) {
 	tx, err := a.DB.Begin()
-	require.NoError(a.t, err)
+	require.NoError(a, err)
 	_, err = tx.Exec("UPDATE sexton_erasure_task SET failures = failures")
-	require.NoError(a.t, err)
+	require.NoError(a, err)
 	worker.Signal(syscall.SIGSTOP)
-	require.NoError(a.t, tx.Commit())
+	require.NoError(a, tx.Commit())
 }
 
 func TestEightWorkersCompeteWhileSomeAreKilledAndOneIsFrozen(t *testing.T) {
@@ -142,10 +131,9 @@ func compete(t *testing.T, kind database.Kind) {
 		return tableserver.Fault{}
 	})
 	require.NoError(t, a.Enqueue("frozen"))
-	frozen, err := a.Start("run", "--json")
-	require.NoError(t, err)
+	frozen := a.Start("erase", "run", "--json")
 	defer frozen.Kill()
-	await(t, atGate)
+	a.Await(atGate)
 	freeze(a, frozen)
 
 	// Its task is put off while the killing lasts, so that no successor is killed.
@@ -159,7 +147,7 @@ func compete(t *testing.T, kind database.Kind) {
 			states, err := a.CountBy("sexton_erasure_task", "state")
 			require.NoError(t, err)
 			assert.Equal(t, count, states["completed"], states)
-		}, patience, 50*time.Millisecond)
+		}, harness.Patience, 50*time.Millisecond)
 	}
 	awaitCompleted(tenants)
 	assert.Positive(t, killed.Load())
@@ -172,7 +160,7 @@ func compete(t *testing.T, kind database.Kind) {
 	_, stop = startCrew(a, 7)
 	defer stop()
 	require.NoError(t, a.Exec("UPDATE sexton_erasure_task SET not_before = NULL"))
-	await(t, atGate)
+	a.Await(atGate)
 	row := func() (row [5]string) {
 		require.NoError(t, a.DB.QueryRow("SELECT state, lease_token, deleted_count, failures, error_cause FROM sexton_erasure_task WHERE tenant_id = 'frozen'").
 			Scan(&row[0], &row[1], &row[2], &row[3], &row[4]))
@@ -180,11 +168,10 @@ func compete(t *testing.T, kind database.Kind) {
 	}
 	before := row()
 	frozen.Signal(syscall.SIGCONT)
-	await(t, frozen.Done())
+	a.Await(frozen.Done())
 	assert.Equal(t, "running", before[0])
 	assert.Equal(t, before, row())
-	result, err := erasetest.ResultOf(frozen)
-	require.NoError(t, err)
+	result := harness.Decode[erasetest.RunResult](t, frozen.Stdout.String())
 	assert.Equal(t, erasetest.RunResult{Lost: 1, Deleted: sqlRows}, result)
 
 	openGate()

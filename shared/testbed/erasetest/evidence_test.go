@@ -2,7 +2,6 @@ package erasetest_test
 
 import (
 	"encoding/json"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/database"
 )
 
@@ -35,7 +33,7 @@ func TestAnAuditorSeesWhatATaskDidAndUnderWhichConfig(t *testing.T) {
 	require.NoError(t, a.Exec("DELETE FROM Organization"))
 	a.erase(0, "add", "events", "t1")
 	a.erase(0, "run")
-	require.NoError(t, os.WriteFile(a.Settings["SEXTON_CONFIG"], []byte("erasures: {}"), 0o600))
+	a.WriteConfig("erasures: {}")
 	shown := a.erase(0, "show", "1")
 	assert.Regexp(t, `state +completed\n(?s:.*)sql Event.OrganizationId +1,200 +0 +20\S+Z +20\S+Z`, shown)
 	assert.Contains(t, shown, "  - guard: {table: Organization, column: Id}\n  - sql: {table: Event, column: OrganizationId}\n")
@@ -64,16 +62,14 @@ func TestAnOperatorIsWarnedOfStuckTasksAndCancelsThem(t *testing.T) {
 		('events', 'alive', 'pending', '2020-01-01'), ('evnts', 'alive', 'pending', '2020-01-01'), ('events', 't3', '', datetime('now'))`))
 	assert.Contains(t, a.erase(3, "run", "--json"), `"overdue": 2`)
 	for _, name := range []string{"status", "doctor"} {
-		command, err := cli.Start(a.Dir, a.Settings, name)
-		require.NoError(t, err)
-		assert.Zero(t, command.Wait(), &command.Stderr)
+		stdout := a.Stdout(0, name)
 		for _, warning := range []string{
 			`unknown type "evnts": 1 (the first is task 2)`, `did you mean "events"?`, `unknown state ""`,
 			"held for over a day: 1 (the first is task 1)", "waiting for over a day: 1",
 		} {
-			assert.Contains(t, command.Stdout.String(), warning, name)
+			assert.Contains(t, stdout, warning, name)
 		}
-		assert.NotContains(t, command.Stdout.String(), "alive")
+		assert.NotContains(t, stdout, "alive")
 	}
 
 	assert.Contains(t, a.erase(0, "cancel", "1"), "task 2 of the type evnts is for the same tenant")

@@ -11,20 +11,15 @@ import (
 
 	"sexton/shared/testbed/checkout"
 	"sexton/shared/testbed/database"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/host"
-	"sexton/shared/testbed/process"
 )
 
 // tick invokes the eraser once on a new instance, and returns all that it logged.
 func tick(t *testing.T, settings map[string]string) (logs string, err error) {
-	staged, err := checkout.Staged()
-	require.NoError(t, err)
-	var output process.Output
-	instance, err := host.StartInstance(staged, settings, &output)
-	require.NoError(t, err)
-	err = instance.InvokeTimer(t.Context(), "eraser")
-	instance.Kill()
-	return output.String(), err
+	instance := harness.New(t).With(settings).StartInstance()
+	err = instance.Tick("eraser")
+	return instance.FinalLogs(), err
 }
 
 func TestTheTimerErasesAndRaisesAbandonedTasks(t *testing.T) {
@@ -63,9 +58,7 @@ func TestTheTimerFailsWithACauseAndNoSecret(t *testing.T) {
 
 func TestTheScheduleNeedsNoSetting(t *testing.T) {
 	t.Parallel()
-	staged, err := checkout.Staged()
-	require.NoError(t, err)
-	text, err := os.ReadFile(filepath.Join(staged, "eraser", "function.json"))
+	text, err := os.ReadFile(filepath.Join(checkout.StagedFor(t), "eraser", "function.json"))
 	require.NoError(t, err)
 	var function struct{ Bindings []map[string]string }
 	require.NoError(t, json.Unmarshal(text, &function))

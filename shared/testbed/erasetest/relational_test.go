@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/testbed/database"
-	"sexton/shared/testbed/erasetest"
 )
 
 var (
@@ -24,18 +23,18 @@ var (
 
 // dump returns a table's rows as sorted text.
 func (a app) dump(table string) (all []string) {
-	a.t.Helper()
+	a.Helper()
 	rows, err := a.DB.Query("SELECT * FROM " + table)
-	require.NoError(a.t, err)
+	require.NoError(a, err)
 	defer func() { _ = rows.Close() }() // rows.Err tells of any failure
 	columns, err := rows.Columns()
-	require.NoError(a.t, err)
+	require.NoError(a, err)
 	for rows.Next() {
 		values, places := make([]sql.NullString, len(columns)), make([]any, len(columns))
 		for i := range values {
 			places[i] = &values[i]
 		}
-		require.NoError(a.t, rows.Scan(places...))
+		require.NoError(a, rows.Scan(places...))
 		texts := make([]string, len(values))
 		for i, value := range values {
 			if texts[i] = value.String; !value.Valid {
@@ -44,7 +43,7 @@ func (a app) dump(table string) (all []string) {
 		}
 		all = append(all, strings.Join(texts, " "))
 	}
-	require.NoError(a.t, rows.Err())
+	require.NoError(a, rows.Err())
 	slices.Sort(all)
 	return all
 }
@@ -62,8 +61,7 @@ func (a app) dumpSchema(s *schema) map[string][]string {
 // killAtFirstChange kills a run as soon as it has changed any row, unless it ends first.
 func (a app) killAtFirstChange(s *schema) {
 	before := a.dumpSchema(s)
-	command, err := a.Start("run")
-	require.NoError(a.t, err)
+	command := a.Start("erase", "run")
 	for ended := false; !ended && maps.EqualFunc(before, a.dumpSchema(s), slices.Equal); {
 		select {
 		case <-command.Done():
@@ -72,14 +70,13 @@ func (a app) killAtFirstChange(s *schema) {
 		}
 	}
 	command.Kill()
-	<-command.Done()
 }
 
 // eraseAnew runs a new task to its end. The tasks of killed runs would first wait for their leases.
 func (a app) eraseAnew(exitCode int) string {
-	a.t.Helper()
-	require.NoError(a.t, a.Exec("DELETE FROM sexton_erasure_task"))
-	require.NoError(a.t, a.Enqueue(doomedTenant))
+	a.Helper()
+	require.NoError(a, a.Exec("DELETE FROM sexton_erasure_task"))
+	require.NoError(a, a.Enqueue(doomedTenant))
 	return a.erase(exitCode, "run")
 }
 
@@ -98,9 +95,7 @@ func TestRandomSchemasAreErasedDespiteKills(t *testing.T) {
 
 func eraseRandomSchema(t *testing.T, db *database.Database, s *schema) {
 	yaml := s.yaml()
-	created, err := erasetest.NewApp(t.TempDir(), db, yaml, nil)
-	require.NoError(t, err)
-	a, statements := app{created, t}, s.create(db.Kind)
+	a, statements := initApp(t, db, yaml, nil), s.create(db.Kind)
 	require.NoError(t, a.Exec(statements...))
 	t.Cleanup(func() {
 		if t.Failed() {

@@ -15,20 +15,21 @@ import (
 
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/broker"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/rig"
 )
 
-func setting(name, value string) func(harness) {
-	return func(b harness) { b.Settings[name] = value }
+func setting(name, value string) func(fixture) {
+	return func(b fixture) { b.Settings[name] = value }
 }
 
-func queue(name string, properties broker.Properties) func(harness) {
-	return func(b harness) { b.Broker.CreateQueue(name, properties) }
+func queue(name string, properties broker.Properties) func(fixture) {
+	return func(b fixture) { b.Broker.CreateQueue(name, properties) }
 }
 
-func seeding(kind rig.Kind) func(harness) {
-	return func(b harness) { b.seed(rig.Mix{kind: 2}) }
+func seeding(kind rig.Kind) func(fixture) {
+	return func(b fixture) { b.Seed(rig.Mix{kind: 2}) }
 }
 
 var denyAll = blobserver.Refusing(http.StatusForbidden, "AuthorizationPermissionMismatch")
@@ -36,7 +37,7 @@ var denyAll = blobserver.Refusing(http.StatusForbidden, "AuthorizationPermission
 // Each case has one thing wrong. Want is every finding that is a failure or a warning.
 var misconfigurations = map[string]struct {
 	options rig.Options
-	spoil   func(harness)
+	spoil   func(fixture)
 	// blobs and state answer for the payload account and for AzureWebJobsStorage.
 	blobs, state blobserver.Hook
 	want, mend   string
@@ -46,16 +47,16 @@ var misconfigurations = map[string]struct {
 	"schedule":      {spoil: setting("PURGE_SCHEDULE", "hourly"), want: "failed settings", mend: "NCRONTAB"},
 	"paused":        {spoil: setting("AzureWebJobs.fetcher.Disabled", "true"), want: "warning functions", mend: "AzureWebJobs.fetcher.Disabled"},
 	"task hub":      {spoil: setting("TASKHUB_NAME", "other"), want: "failed scheduler", mend: "TASKHUB_NAME"},
-	"no scheduler":  {spoil: func(b harness) { b.Ledger.Close() }, want: "failed scheduler", mend: "firewalls"},
+	"no scheduler":  {spoil: func(b fixture) { b.Ledger.Close() }, want: "failed scheduler", mend: "firewalls"},
 	"no contract":   {options: rig.Options{Ledger: ledger.Options{Contract: ledger.Neither}}, want: "failed contract", mend: "neither"},
 	"interim":       {options: rig.Options{Ledger: ledger.Options{Contract: ledger.Interim}}, want: "failed contract", mend: "interim"},
-	"purge off":     {spoil: func(b harness) { b.Ledger.SetEnabled(false) }, want: "failed opt_in", mend: "`sexton enable`"},
+	"purge off":     {spoil: func(b fixture) { b.Ledger.SetEnabled(false) }, want: "failed opt_in", mend: "`sexton enable`"},
 	"storage role":  {blobs: denyAll, want: "failed container, failed reads", mend: "Storage Blob Data Contributor"},
 	"container":     {spoil: setting("PAYLOAD_CONTAINER_NAME", "typo"), want: "failed container, failed scope", mend: "PAYLOAD_CONTAINER_NAME"},
 	"out of scope":  {spoil: seeding(rig.OutOfScope), want: "warning scope", mend: "PAYLOAD_ALLOW_ALL_CONTAINERS"},
 	"unmarked":      {spoil: seeding(rig.Foreign), want: "warning marker, warning writers", mend: "PAYLOAD_UNMARKED"},
 	"legacy":        {spoil: seeding(rig.Legacy), want: "warning tokens", mend: "--dry-run"},
-	"no undo":       {spoil: func(b harness) { b.Blobs.Protect(0, false) }, want: "warning undo", mend: "turn on soft delete"},
+	"no undo":       {spoil: func(b fixture) { b.Blobs.Protect(0, false) }, want: "warning undo", mend: "turn on soft delete"},
 	"versioning":    {options: rig.Options{Blobs: blobserver.Options{Versioning: true}}, want: "warning versioning", mend: "lifecycle rule"},
 	"missing queue": {spoil: setting("PURGE_RESULTS_QUEUE", "typo"), want: "failed results_queue", mend: "PURGE_RESULTS_QUEUE"},
 	"host role":     {state: denyAll, want: "failed host_storage", mend: "AzureWebJobsStorage"},
@@ -63,15 +64,15 @@ var misconfigurations = map[string]struct {
 	"no record":     {spoil: setting("PURGE_RECORD_DELETES", "false"), want: "warning undo", mend: "PURGE_RECORD_DELETES"},
 	"short record":  {spoil: setting("PURGE_RECORD_DAYS", "3"), want: "warning undo", mend: "PURGE_RECORD_DAYS to 7"},
 	"scheduler role": {
-		spoil: func(b harness) {
+		spoil: func(b fixture) {
 			b.Ledger.SetHook(func(string, string) error { return status.Error(codes.PermissionDenied, "") })
 		},
 		want: "failed scheduler", mend: "Durable Task Data Contributor",
 	},
 	"role on one container of many": {
-		spoil: func(b harness) {
+		spoil: func(b fixture) {
 			b.Settings["PAYLOAD_ALLOW_ALL_CONTAINERS"] = "true"
-			b.seed(rig.Mix{rig.OutOfScope: 2})
+			b.Seed(rig.Mix{rig.OutOfScope: 2})
 		},
 		blobs: func(w http.ResponseWriter, r *http.Request, service http.Handler) {
 			if container, _ := blobserver.Locate(r); container == "elsewhere" {
@@ -83,7 +84,7 @@ var misconfigurations = map[string]struct {
 		want: "failed reads", mend: "Storage Blob Data Contributor",
 	},
 	"no token": {
-		spoil: func(b harness) {
+		spoil: func(b fixture) {
 			b.Settings["IDENTITY_HEADER"] = "wrong"
 			b.Settings["DURABLE_TASK_SCHEDULER_CONNECTION_STRING"] = "Endpoint=" + b.Ledger.Address + ";Authentication=ManagedIdentity"
 		},
@@ -117,16 +118,16 @@ var misconfigurations = map[string]struct {
 
 type finding struct{ Check, Verdict, Detail, Mend string }
 
-func (b harness) doctor() (output, []finding) {
-	result := b.sexton("doctor", "--json")
-	return result, decode[struct{ Findings []finding }](b.t, result.stdout).Findings
+func (b fixture) doctor() (harness.Result, []finding) {
+	result := b.Sexton("doctor", "--json")
+	return result, harness.Decode[struct{ Findings []finding }](b, result.Stdout).Findings
 }
 
 // checks runs doctor, which must exit with that code, and returns the last finding of each check.
-func (b harness) checks(code int) map[string]finding {
-	b.t.Helper()
+func (b fixture) checks(code int) map[string]finding {
+	b.Helper()
 	result, findings := b.doctor()
-	assert.Equal(b.t, code, result.code, result.stdout)
+	assert.Equal(b, code, result.Code, result.Stdout)
 	byCheck := map[string]finding{}
 	for _, one := range findings {
 		byCheck[one.Check] = one
@@ -156,7 +157,7 @@ func TestDoctorNamesEachMisconfiguration(t *testing.T) {
 			c.options.Blobs.SoftDeleteDays = 7
 			b := start(t, c.options)
 			maps.Copy(b.Settings, issuer.Settings())
-			b.seed(rig.Mix{rig.Owned: 3})
+			b.Seed(rig.Mix{rig.Owned: 3})
 			if c.spoil != nil {
 				c.spoil(b)
 			}
@@ -172,9 +173,9 @@ func TestDoctorNamesEachMisconfiguration(t *testing.T) {
 					assert.Contains(t, f.Mend, c.mend)
 				}
 			}
-			require.Equal(t, c.want, strings.Join(problems, ", "), result.stdout)
-			assert.Equal(t, strings.Contains(c.want, "failed"), result.code == 1)
-			assert.NoError(t, rig.CheckLogs(result.stdout))
+			require.Equal(t, c.want, strings.Join(problems, ", "), result.Stdout)
+			assert.Equal(t, strings.Contains(c.want, "failed"), result.Code == 1)
+			b.CheckLogs(result.Stdout)
 			stats := b.Ledger.Stats()
 			assert.Zero(t, int(writes.Load())+stats.Reports+stats.OptIns+stats.Streams+b.Broker.Stats().Sent, "doctor changes nothing")
 		})

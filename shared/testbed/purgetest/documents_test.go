@@ -13,7 +13,6 @@ import (
 
 	"sexton/shared/azure/storage"
 	"sexton/shared/testbed/blobserver"
-	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/rig"
 )
@@ -21,7 +20,7 @@ import (
 // stateContainer holds Sexton's own documents.
 const stateContainer = "sexton"
 
-func startWithoutHostStorage(t *testing.T) harness {
+func startWithoutHostStorage(t *testing.T) fixture {
 	return start(t, rig.Options{Blobs: blobserver.Options{SoftDeleteDays: 7}, Settings: map[string]string{"AzureWebJobsStorage": ""}})
 }
 
@@ -32,11 +31,11 @@ func inSextonsContainer(r *http.Request) bool {
 
 func TestWithoutHostStorageTheDocumentsGoToThePayloadAccount(t *testing.T) {
 	b := startWithoutHostStorage(t)
-	b.seed(rig.Mix{rig.Owned: 3, rig.Unmarked: 2})
+	b.Seed(rig.Mix{rig.Owned: 3, rig.Unmarked: 2})
 	notice := "Made the container " + strings.TrimPrefix(b.Endpoint, "http://") + "/sexton"
-	assert.NotContains(t, b.sexton("drain", "--dry-run").stderr, notice)
-	assert.Contains(t, b.sexton("drain").stderr, notice)
-	assert.NotContains(t, b.sexton("drain").stderr, notice)
+	assert.NotContains(t, b.Sexton("drain", "--dry-run").Stderr, notice)
+	assert.Contains(t, b.Sexton("drain").Stderr, notice)
+	assert.NotContains(t, b.Sexton("drain").Stderr, notice)
 	assert.Len(t, b.leftovers(), 2)
 	assert.Equal(t, 3, b.status().Totals.Causes["deleted"])
 
@@ -48,12 +47,12 @@ func TestWithoutHostStorageTheDocumentsGoToThePayloadAccount(t *testing.T) {
 
 func TestEachHubKeepsItsDocumentsInItsOwnAccount(t *testing.T) {
 	b := startWithoutHostStorage(t)
-	other, err := b.AddHub(b.ctx, "other", ledger.Options{})
+	other, err := b.AddHub(b.Ctx, "other", ledger.Options{})
 	require.NoError(t, err)
-	b.seed(rig.Mix{rig.Owned: 1})
-	_, err = other.Seed(b.ctx, rig.Mix{rig.Owned: 2, rig.Unmarked: 1})
+	b.Seed(rig.Mix{rig.Owned: 1})
+	_, err = other.Seed(b.Ctx, rig.Mix{rig.Owned: 2, rig.Unmarked: 1})
 	require.NoError(t, err)
-	assert.Equal(t, 2, strings.Count(b.sexton("drain").stderr, "Made the container"))
+	assert.Equal(t, 2, strings.Count(b.Sexton("drain").Stderr, "Made the container"))
 	assert.Equal(t, 3, b.status().Totals.Causes["deleted"])
 	assert.Len(t, b.leftovers("--hub", "other"), 1)
 	b.restores(0, verdicts{"restored": 3}, "--yes")
@@ -61,10 +60,10 @@ func TestEachHubKeepsItsDocumentsInItsOwnAccount(t *testing.T) {
 
 func TestAnAccountThatIsDownCostsOnlyItsOwnHub(t *testing.T) {
 	b := startWithoutHostStorage(t)
-	other, err := b.AddHub(b.ctx, "other", ledger.Options{})
+	other, err := b.AddHub(b.Ctx, "other", ledger.Options{})
 	require.NoError(t, err)
-	b.seed(rig.Mix{rig.Owned: 1})
-	_, err = other.Seed(b.ctx, rig.Mix{rig.Owned: 2, rig.Unmarked: 1})
+	b.Seed(rig.Mix{rig.Owned: 1})
+	_, err = other.Seed(b.Ctx, rig.Mix{rig.Owned: 2, rig.Unmarked: 1})
 	require.NoError(t, err)
 	b.drain(0)
 	b.Blobs.SetHook(denyAll)
@@ -72,10 +71,10 @@ func TestAnAccountThatIsDownCostsOnlyItsOwnHub(t *testing.T) {
 	assert.Equal(t, 2, b.status().Totals.Causes["deleted"])
 	b.restores(3, verdicts{"restored": 2}, "--yes")
 	for _, command := range [][]string{{"deleted"}, {"leftovers"}, {"leftovers", "dismiss", "--cause", "unmarked", "--yes"}} {
-		out := b.sexton(command...)
-		assert.Equal(t, 3, out.code, command)
-		assert.NotEmpty(t, out.stdout, command)
-		assert.Contains(t, out.stderr, strings.TrimPrefix(b.Endpoint, "http://")+"/sexton (denied)", command)
+		out := b.Sexton(command...)
+		assert.Equal(t, 3, out.Code, command)
+		assert.NotEmpty(t, out.Stdout, command)
+		assert.Contains(t, out.Stderr, strings.TrimPrefix(b.Endpoint, "http://")+"/sexton (denied)", command)
 	}
 }
 
@@ -92,20 +91,18 @@ func TestOnlyARoleExcusesThePayloadAccountsPartOfTheRecord(t *testing.T) {
 
 func TestNothingIsDeletedWhereNoRecordCanBeWritten(t *testing.T) {
 	b := startWithoutHostStorage(t)
-	owned := b.seed(rig.Mix{rig.Owned: 1})[0]
-	b.seed(rig.Mix{rig.Unmarked: 2})
+	owned := b.Seed(rig.Mix{rig.Owned: 1})[0]
+	b.Seed(rig.Mix{rig.Unmarked: 2})
 	b.Blobs.SetHook(onlyFor(inSextonsContainer, denyAll))
-	refused := b.sexton("drain")
-	assert.Equal(t, 2, refused.code)
+	refused := b.Sexton("drain")
+	assert.Equal(t, 2, refused.Code)
 	for _, named := range []string{"PAYLOAD_STORAGE_CONNECTION_STRING", "Storage Blob Data Contributor", "AzureWebJobsStorage"} {
-		assert.Contains(t, refused.stderr, named)
+		assert.Contains(t, refused.Stderr, named)
 	}
 	assert.Equal(t, "failed", b.checks(1)["purge.host_storage"].Verdict)
-	run, err := cli.Start(t.TempDir(), b.Settings, "run")
-	require.NoError(t, err)
-	defer run.Kill()
-	b.eventually(func() bool {
-		return strings.Contains(run.Stdout.String()+run.Stderr.String(), "Storage Blob Data Contributor")
+	run := b.Start("run")
+	b.Eventually(func() bool {
+		return strings.Contains(run.Output(), "Storage Blob Data Contributor")
 	})
 	run.Kill()
 	require.True(t, b.exists(owned.Name))
@@ -123,7 +120,7 @@ func TestSextonsContainerIsNeverInScope(t *testing.T) {
 	b.Ledger.Add("blob:v2:" + b.Endpoint + "/sexton/marked")
 	assert.Equal(t, map[string]int{"out_of_scope": 1}, b.drain(3).Causes)
 	b.Settings["PAYLOAD_CONTAINER_NAME"] = "Sexton"
-	assert.Equal(t, 2, b.sexton("drain").code)
+	assert.Equal(t, 2, b.Sexton("drain").Code)
 	_, exists := b.Blobs.Get(stateContainer, "marked")
 	assert.True(t, exists)
 }
@@ -135,28 +132,28 @@ func TestEveryRuntimeExpiresTheRecord(t *testing.T) {
 			b.purged(1)
 			b.State.Advance(89 * 24 * time.Hour)
 			b.drain(0)
-			require.NotEmpty(t, b.sexton("deleted").stdout)
+			require.NotEmpty(t, b.Sexton("deleted").Stdout)
 			b.State.Advance(2 * 24 * time.Hour)
 			if runtime == "drain" {
 				b.drain(0)
 			} else {
-				require.NoError(t, b.instance().InvokeTimer(b.ctx, runtime))
+				require.NoError(t, b.StartInstance().InvokeTimer(b.Ctx, runtime))
 			}
-			assert.Empty(t, b.sexton("deleted").stdout)
+			assert.Empty(t, b.Sexton("deleted").Stdout)
 		})
 	}
 }
 
 func TestNoRecordGoesIntoAPublicContainer(t *testing.T) {
 	b := start(t, rig.Options{Azurite: true, Settings: map[string]string{"AzureWebJobsStorage": ""}})
-	b.seed(rig.Mix{rig.Owned: 1})
+	b.Seed(rig.Mix{rig.Owned: 1})
 	options := &container.ClientOptions{ClientOptions: storage.WithBlobVersion(azcore.ClientOptions{})}
 	documents, err := container.NewClientFromConnectionString(b.Settings["PAYLOAD_STORAGE_CONNECTION_STRING"], stateContainer, options)
 	require.NoError(t, err)
-	_, err = documents.Create(b.ctx, &container.CreateOptions{Access: new(container.PublicAccessTypeContainer)})
+	_, err = documents.Create(b.Ctx, &container.CreateOptions{Access: new(container.PublicAccessTypeContainer)})
 	require.NoError(t, err)
-	refused := b.sexton("drain")
-	assert.Equal(t, 2, refused.code)
-	assert.Contains(t, refused.stderr, "anonymous reads")
+	refused := b.Sexton("drain")
+	assert.Equal(t, 2, refused.Code)
+	assert.Contains(t, refused.Stderr, "anonymous reads")
 	assert.Zero(t, b.Ledger.Stats().Reports)
 }

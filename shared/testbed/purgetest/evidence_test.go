@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"sexton/shared/testbed/blobserver"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/rig"
 )
@@ -34,11 +35,9 @@ func method(name string) func(*http.Request) bool {
 	return func(r *http.Request) bool { return r.Method == name }
 }
 
-func (b harness) drain(code int, args ...string) drainJSON {
-	b.t.Helper()
-	drained := b.sexton(append([]string{"drain", "--json"}, args...)...)
-	require.Equal(b.t, code, drained.code, drained.stderr)
-	return decode[drainJSON](b.t, drained.stdout)
+func (b fixture) drain(code int, args ...string) drainJSON {
+	b.Helper()
+	return harness.JSON[drainJSON](b.Test, code, append([]string{"drain"}, args...)...)
 }
 
 func TestA400ThatEveryBlobGetsQuarantinesNone(t *testing.T) {
@@ -49,7 +48,7 @@ func TestA400ThatEveryBlobGetsQuarantinesNone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := start(t, rig.Options{})
-			b.seed(rig.Mix{rig.Owned: 3})
+			b.Seed(rig.Mix{rig.Owned: 3})
 			b.Blobs.SetHook(hook)
 			assert.Equal(t, map[string]int{"bad_request": 3}, b.drain(1).Causes)
 			assert.Equal(t, 3, b.Ledger.Stats().Pending)
@@ -59,51 +58,51 @@ func TestA400ThatEveryBlobGetsQuarantinesNone(t *testing.T) {
 
 func TestANameThatAloneIsRefusedIsQuarantined(t *testing.T) {
 	b := start(t, rig.Options{})
-	refused := b.seed(rig.Mix{rig.RefusedName: 1})[0]
-	b.seed(rig.Mix{rig.Owned: 3})
+	refused := b.Seed(rig.Mix{rig.RefusedName: 1})[0]
+	b.Seed(rig.Mix{rig.Owned: 3})
 	b.Blobs.SetHook(onlyFor(func(r *http.Request) bool {
 		return r.Method == http.MethodHead && strings.HasSuffix(r.URL.Path, refused.Name)
 	},
 		blobserver.Refusing(http.StatusBadRequest, "InvalidUri")))
 	assert.Equal(t, map[string]int{"deleted": 3, "refused_name": 1}, b.drain(0).Causes)
-	require.NoError(t, b.Verify(b.ctx))
+	require.NoError(t, b.Verify(b.Ctx))
 }
 
 func TestBlobsOfARestoredContainerCanStillBePurged(t *testing.T) {
 	b := start(t, rig.Options{})
-	b.seed(rig.Mix{rig.Owned: 20})
+	b.Seed(rig.Mix{rig.Owned: 20})
 	b.Blobs.SetHook(blobserver.Refusing(http.StatusNotFound, "ContainerNotFound"))
-	assert.Contains(t, b.sexton("drain").stdout, "20 blobs stay")
+	assert.Contains(t, b.Sexton("drain").Stdout, "20 blobs stay")
 	assert.Equal(t, 20, b.Ledger.Stats().Resolved)
-	assert.Equal(t, 3, b.sexton("leftovers", "purge", "--yes").code)
+	assert.Equal(t, 3, b.Sexton("leftovers", "purge", "--yes").Code)
 	assert.Len(t, b.leftovers("--cause", "container_missing"), 20, "a missing container takes no entry off the list")
 
 	b.Blobs.SetHook(nil)
-	assert.Zero(t, b.sexton("leftovers", "purge", "--yes").code)
+	assert.Zero(t, b.Sexton("leftovers", "purge", "--yes").Code)
 	assert.Empty(t, b.leftovers())
-	require.NoError(t, b.Verify(b.ctx))
+	require.NoError(t, b.Verify(b.Ctx))
 }
 
 func TestUnmarkedBlobsUnderEachSetting(t *testing.T) {
 	b := start(t, rig.Options{Ledger: ledger.Options{Backoff: 1}, Settings: map[string]string{"PAYLOAD_EXTRA_MARKERS": "durabletask_sha256", "PAYLOAD_UNMARKED": "retry"}})
-	b.seed(rig.Mix{rig.Owned: 5, rig.Unmarked: 4, rig.OtherOwner: 2})
+	b.Seed(rig.Mix{rig.Owned: 5, rig.Unmarked: 4, rig.OtherOwner: 2})
 	assert.Equal(t, map[string]int{"deleted": 5, "unmarked_kept": 4, "other_owner": 2}, b.drain(3).Causes)
 	assert.Equal(t, 4, b.Ledger.Stats().Pending)
 
 	b.Settings["PAYLOAD_UNMARKED"], b.UnmarkedDeleted = "delete", true
 	assert.Equal(t, map[string]int{"deleted": 4}, b.drain(0).Causes)
-	require.NoError(t, b.Verify(b.ctx))
+	require.NoError(t, b.Verify(b.Ctx))
 }
 
 func TestNoBlobIsDeletedBeforeItIsOnRecord(t *testing.T) {
 	b := start(t, rig.Options{Ledger: ledger.Options{Backoff: 1}, Settings: map[string]string{"PURGE_RECORD_DELETES": "true"}})
-	b.seed(rig.Mix{rig.Owned: 40})
+	b.Seed(rig.Mix{rig.Owned: 40})
 	isRecordWrite := func(r *http.Request) bool {
 		return r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/deleted")
 	}
 	b.State.SetHook(onlyFor(isRecordWrite, denyAll))
 	assert.Equal(t, map[string]int{"unrecorded": 40}, b.drain(1).Causes)
-	left, err := b.Listing(b.ctx)
+	left, err := b.Listing(b.Ctx)
 	require.NoError(t, err)
 	assert.Len(t, left, 40)
 
@@ -127,16 +126,16 @@ func TestNoBlobIsDeletedBeforeItIsOnRecord(t *testing.T) {
 
 func TestARowThatFailsEveryReportCostsOnlyItself(t *testing.T) {
 	b := start(t, rig.Options{})
-	seeded := b.seed(rig.Mix{rig.Owned: 1500})
+	seeded := b.Seed(rig.Mix{rig.Owned: 1500})
 	b.Ledger.Poison(status.Error(codes.Internal, "a bad row"), seeded[3].Token)
-	require.NoError(t, b.StartHost(nil))
+	b.StartHost(nil)
 	b.await(func(stats ledger.Stats) bool { return stats.Pending == 1 })
 	assert.Zero(t, b.Broker.Stats().DeadLettered)
 }
 
 func TestAThrottleIsNotTakenForASize(t *testing.T) {
 	b := start(t, rig.Options{})
-	b.seed(rig.Mix{rig.Owned: 300})
+	b.Seed(rig.Mix{rig.Owned: 300})
 	var fetches atomic.Int32
 	b.Ledger.SetHook(func(call, _ string) error {
 		if call == ledger.FetchCall && fetches.Add(1) <= 3 {
@@ -144,50 +143,50 @@ func TestAThrottleIsNotTakenForASize(t *testing.T) {
 		}
 		return nil
 	})
-	assert.Equal(t, map[string]int{"deleted": 300}, decode[tally](t, b.sexton("drain", "--dry-run", "--json").stdout).Causes, "the window stays whole")
+	assert.Equal(t, map[string]int{"deleted": 300}, harness.Decode[tally](t, b.Sexton("drain", "--dry-run", "--json").Stdout).Causes, "the window stays whole")
 }
 
 func TestATombstoneTooLargeToFetchIsNamed(t *testing.T) {
 	b := start(t, rig.Options{})
 	b.Ledger.Add(strings.Repeat("x", 5<<20))
 	for _, command := range []string{"drain", "doctor"} {
-		result := b.sexton(command)
-		assert.Equal(t, 1, result.code)
-		assert.Contains(t, result.stdout+result.stderr, "first due tombstone is too large")
+		result := b.Sexton(command)
+		assert.Equal(t, 1, result.Code)
+		assert.Contains(t, result.Stdout+result.Stderr, "first due tombstone is too large")
 	}
 }
 
 func TestDrainWaitsOutABusyAccount(t *testing.T) {
 	b := start(t, rig.Options{})
-	b.seed(rig.Mix{rig.Owned: 1200})
+	b.Seed(rig.Mix{rig.Owned: 1200})
 	down := lasting(4 * time.Second)
 	b.Blobs.SetHook(onlyFor(func(*http.Request) bool { return down() }, blobserver.Refusing(http.StatusServiceUnavailable, "ServerBusy")))
 	assert.Equal(t, map[string]int{"deleted": 1200}, b.drain(0).Causes)
 
-	b.seed(rig.Mix{rig.Owned: 3})
+	b.Seed(rig.Mix{rig.Owned: 3})
 	b.Blobs.SetHook(blobserver.Refusing(http.StatusServiceUnavailable, "ServerBusy"))
 	assert.Equal(t, "failed", b.drain(1, "--max-outage", "1s").Ending)
 }
 
 func TestASmallLimitSaysWhatItGaveUpInFewCalls(t *testing.T) {
 	b := start(t, rig.Options{Settings: map[string]string{"PURGE_MAX_RATE": "0"}})
-	b.seed(rig.Mix{rig.Unmarked: 200})
-	b.seed(rig.Mix{rig.Owned: 2})
-	b.seed(rig.Mix{rig.Unmarked: 10})
-	drained := b.sexton("drain", "--max-deletes", "1")
-	assert.Zero(t, drained.code)
-	assert.Regexp(t, `^Draining task hub orders, container durabletask-payloads`, drained.stderr)
-	assert.Regexp(t, "Deleted 1 blobs .* 200 blobs stay: 200 in `sexton leftovers`.\nTo undo", drained.stdout)
-	assert.Contains(t, drained.stdout, "sexton leftovers purge")
+	b.Seed(rig.Mix{rig.Unmarked: 200})
+	b.Seed(rig.Mix{rig.Owned: 2})
+	b.Seed(rig.Mix{rig.Unmarked: 10})
+	drained := b.Sexton("drain", "--max-deletes", "1")
+	assert.Zero(t, drained.Code)
+	assert.Regexp(t, `^Draining task hub orders, container durabletask-payloads`, drained.Stderr)
+	assert.Regexp(t, "Deleted 1 blobs .* 200 blobs stay: 200 in `sexton leftovers`.\nTo undo", drained.Stdout)
+	assert.Contains(t, drained.Stdout, "sexton leftovers purge")
 	assert.Equal(t, []int{201, 1}, []int{b.Ledger.Stats().Resolved, b.Ledger.Stats().Reports})
 }
 
 func TestADryRunSaysThatItSawOneWindow(t *testing.T) {
 	b := start(t, rig.Options{Settings: map[string]string{"PURGE_BATCH_SIZE": "10"}})
-	b.seed(rig.Mix{rig.Owned: 9})
-	assert.NotContains(t, b.sexton("drain", "--dry-run").stdout, "More may be due")
-	b.seed(rig.Mix{rig.Owned: 9})
-	assert.Contains(t, b.sexton("drain", "--dry-run").stdout, "More may be due")
+	b.Seed(rig.Mix{rig.Owned: 9})
+	assert.NotContains(t, b.Sexton("drain", "--dry-run").Stdout, "More may be due")
+	b.Seed(rig.Mix{rig.Owned: 9})
+	assert.Contains(t, b.Sexton("drain", "--dry-run").Stdout, "More may be due")
 }
 
 func TestAFirewallAndAMissingRoleGetDifferentAdvice(t *testing.T) {
@@ -200,11 +199,11 @@ func TestAFirewallAndAMissingRoleGetDifferentAdvice(t *testing.T) {
 	}
 }
 
-func (b harness) finding(check string) finding {
-	b.t.Helper()
+func (b fixture) finding(check string) finding {
+	b.Helper()
 	_, findings := b.doctor()
 	i := slices.IndexFunc(findings, func(f finding) bool { return f.Check == check })
-	require.GreaterOrEqual(b.t, i, 0, check)
+	require.GreaterOrEqual(b, i, 0, check)
 	return findings[i]
 }
 
@@ -228,9 +227,9 @@ func TestDoctorFindsEachSDKsBlobsBehindThousandsOfOthers(t *testing.T) {
 
 func TestADrainSaysThatItsRecordIsUnconfirmed(t *testing.T) {
 	b := start(t, rig.Options{Settings: map[string]string{"PURGE_RECORD_DELETES": "true"}})
-	b.seed(rig.Mix{rig.Owned: 3})
+	b.Seed(rig.Mix{rig.Owned: 3})
 	b.State.SetHook(onlyFor(func(r *http.Request) bool {
 		return r.Header.Get("If-Match") != "" && strings.Contains(r.URL.Path, "/deleted")
 	}, denyAll))
-	assert.Contains(t, b.sexton("drain").stderr, "lacks the outcome of some")
+	assert.Contains(t, b.Sexton("drain").Stderr, "lacks the outcome of some")
 }

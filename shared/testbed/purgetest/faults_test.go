@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/testbed/blobserver"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/rig"
 )
@@ -18,7 +19,7 @@ import (
 func TestOutageIsCheapAndThePurgeRecovers(t *testing.T) {
 	const backoff = 15 * time.Second
 	b := start(t, rig.Options{Ledger: ledger.Options{Backoff: time.Second}, Settings: map[string]string{"PURGE_ERROR_BACKOFF": backoff.String()}})
-	b.seed(rig.Mix{rig.Owned: 4000})
+	b.Seed(rig.Mix{rig.Owned: 4000})
 	var mu sync.Mutex
 	var requests, fetches []time.Time
 	note := func(times *[]time.Time) {
@@ -36,9 +37,9 @@ func TestOutageIsCheapAndThePurgeRecovers(t *testing.T) {
 		}
 		return nil
 	})
-	require.NoError(t, b.StartHost(nil))
-	b.eventually(func() bool {
-		return decode[statusJSON](t, b.sexton("status", "--json").stdout).Purge.State == "backing_off"
+	b.StartHost(nil)
+	b.Eventually(func() bool {
+		return harness.Decode[statusJSON](t, b.Sexton("status", "--json").Stdout).Purge.State == "backing_off"
 	})
 	mu.Lock()
 	begin, end := requests[0], requests[0].Add(backoff)
@@ -61,19 +62,20 @@ func TestOutageIsCheapAndThePurgeRecovers(t *testing.T) {
 	assert.LessOrEqual(t, strings.Count(b.Logs.String(), "blob not deleted"), 3*(len(b.summaries("deleter"))+4))
 
 	b.await(func(stats ledger.Stats) bool { return stats.Pending == 0 })
-	require.NoError(t, b.Verify(b.ctx))
+	require.NoError(t, b.Verify(b.Ctx))
 }
 
 func TestStoppedDeletersLeaveAtMostTwoWindows(t *testing.T) {
 	b := start(t, rig.Options{Settings: map[string]string{
 		"PURGE_BATCH_SIZE": "200", "PURGE_RUN_BUDGET": "1s", "PURGE_REDELIVER_AFTER": "3s", "PURGE_ERROR_BACKOFF": "1s",
 	}})
-	b.seed(rig.Mix{rig.Owned: 1000})
+	b.Seed(rig.Mix{rig.Owned: 1000})
 	kept := func() int { return b.Broker.Stats().Sent - b.Broker.Stats().Duplicates }
 	// Until the window was published in four periods, each tick in a new process.
 	for kept() < 4*200 {
-		instance := b.atFullSpeed().instance()
-		require.NoError(t, instance.InvokeTimer(b.ctx, "fetcher"))
+		b.AtFullSpeed()
+		instance := b.StartInstance()
+		require.NoError(t, instance.InvokeTimer(b.Ctx, "fetcher"))
 		instance.Kill()
 		assert.LessOrEqual(t, b.Broker.Queue(rig.DeletesQueue).Depth(), 2*200)
 	}
@@ -82,7 +84,7 @@ func TestStoppedDeletersLeaveAtMostTwoWindows(t *testing.T) {
 
 func TestHungBlobIsGivenUpAndItsBatchGoesOn(t *testing.T) {
 	b := start(t, rig.Options{Settings: map[string]string{"PURGE_SCHEDULE": rig.Never}})
-	hung := b.seed(rig.Mix{rig.Owned: 100})[40]
+	hung := b.Seed(rig.Mix{rig.Owned: 100})[40]
 	b.Blobs.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
 		if strings.HasSuffix(r.URL.Path, hung.Name) {
 			<-r.Context().Done()
@@ -90,8 +92,8 @@ func TestHungBlobIsGivenUpAndItsBatchGoesOn(t *testing.T) {
 		}
 		service.ServeHTTP(w, r)
 	})
-	require.NoError(t, b.StartHost(nil))
-	require.NoError(t, b.Host.Trigger(b.ctx, "fetcher"))
+	b.StartHost(nil)
+	require.NoError(t, b.Host.Trigger(b.Ctx, "fetcher"))
 	// Within one run of the fetcher. Package purge holds the deadline itself on a virtual clock.
 	assert.Equal(t, 99, b.Ledger.Stats().Resolved)
 	assert.Equal(t, 1, b.Ledger.Rows()[40].Retries)
@@ -100,22 +102,23 @@ func TestHungBlobIsGivenUpAndItsBatchGoesOn(t *testing.T) {
 func TestRowsThatAlwaysFailStarveNoOthers(t *testing.T) {
 	// At the rate of the default deployment, where they cost the most.
 	b := start(t, rig.Options{Ledger: ledger.Options{Backoff: 10 * time.Second}, Settings: map[string]string{"PURGE_MAX_RATE": "400"}})
-	b.seed(rig.Mix{rig.Leased: 1500, rig.OutOfScope: 1500})
-	b.seed(rig.Mix{rig.Owned: 1100})
-	b.atFullSpeed().purge()
+	b.Seed(rig.Mix{rig.Leased: 1500, rig.OutOfScope: 1500})
+	b.Seed(rig.Mix{rig.Owned: 1100})
+	b.AtFullSpeed()
+	b.purge()
 }
 
 func TestWithoutTheRecordBrokenHostStorageHoldsBackOnlyLeftovers(t *testing.T) {
 	b := start(t, rig.Options{Ledger: ledger.Options{Backoff: time.Second}, Settings: map[string]string{"PURGE_ERROR_BACKOFF": "1s", "PURGE_RECORD_DELETES": "false"}})
 	b.State.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationFailure"))
-	b.seed(rig.Mix{rig.Owned: 50, rig.Foreign: 5, rig.Legacy: 5})
-	require.NoError(t, b.StartHost(nil))
-	require.NoError(t, b.AwaitReported(b.ctx))
+	b.Seed(rig.Mix{rig.Owned: 50, rig.Foreign: 5, rig.Legacy: 5})
+	b.StartHost(nil)
+	require.NoError(t, b.AwaitReported(b.Ctx))
 	assert.Equal(t, 50, b.Ledger.Stats().Resolved)
 	assert.Equal(t, 10, b.Ledger.Stats().Pending)
 
 	b.State.SetHook(nil)
 	b.await(func(stats ledger.Stats) bool { return stats.Pending == 0 })
-	require.NoError(t, b.Verify(b.ctx))
-	assert.Equal(t, 10, strings.Count(b.sexton("leftovers").stdout, "\n"))
+	require.NoError(t, b.Verify(b.Ctx))
+	assert.Equal(t, 10, strings.Count(b.Sexton("leftovers").Stdout, "\n"))
 }

@@ -4,30 +4,29 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/testbed/checkout"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/host"
 	"sexton/shared/testbed/rig"
 )
 
-func getStatus(t *testing.T, instance *host.Instance) (code int, byJob map[string]json.RawMessage) {
+func getStatus(t *testing.T, instance *harness.Instance) (code int, byJob map[string]json.RawMessage) {
 	response, err := http.Get(instance.URL + "/api/status")
 	require.NoError(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
-	return response.StatusCode, decode[map[string]json.RawMessage](t, string(body))
+	return response.StatusCode, harness.Decode[map[string]json.RawMessage](t, string(body))
 }
 
 func TestStatusReusesItsConnections(t *testing.T) {
 	b := start(t, rig.Options{})
-	instance := b.instance()
+	instance := b.StartInstance()
 	for range 100 {
 		code, _ := getStatus(t, instance)
 		require.Equal(t, http.StatusOK, code)
@@ -37,9 +36,9 @@ func TestStatusReusesItsConnections(t *testing.T) {
 
 func TestAHungStoreHidesNoOtherJob(t *testing.T) {
 	b := start(t, rig.Options{Settings: map[string]string{"ERASE_DATABASE_URL": "sqlite:" + filepath.Join(t.TempDir(), "app.db")}})
-	require.Zero(t, b.sexton("erase", "init").code)
+	require.Zero(t, b.Sexton("erase", "init").Code)
 	b.State.SetHook(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() })
-	code, byJob := getStatus(t, b.instance())
+	code, byJob := getStatus(t, b.StartInstance())
 	assert.Equal(t, http.StatusServiceUnavailable, code)
 	assert.Contains(t, string(byJob["purge"]), "timeout")
 	assert.Contains(t, string(byJob["erase"]), `"tasks"`)
@@ -47,21 +46,18 @@ func TestAHungStoreHidesNoOtherJob(t *testing.T) {
 
 func TestAClosedLogPipeDoesNotEndTheHandler(t *testing.T) {
 	b := start(t, rig.Options{})
-	reader, logs, err := os.Pipe()
-	require.NoError(t, err)
-	defer logs.Close()
-	dir, _ := checkout.Staged()
-	instance, err := host.StartInstance(dir, b.Settings, logs)
+	reader, logs := b.Pipe()
+	instance, err := host.StartInstance(b.App, b.Settings, logs)
 	require.NoError(t, err)
 	defer instance.Kill()
 	reader.Close()
 	for range 2 {
-		require.NoError(t, instance.InvokeTimer(b.ctx, "fetcher"))
+		require.NoError(t, instance.InvokeTimer(b.Ctx, "fetcher"))
 	}
 }
 
 func TestAMisspeltSettingIsLoggedAtStart(t *testing.T) {
 	b := start(t, rig.Options{Settings: map[string]string{"PAYLOAD_EXTRA_MARKER": "durabletask_sha256"}})
-	b.instance().Kill()
+	b.StartInstance().Kill()
 	assert.Regexp(t, `"level":"WARN".*PAYLOAD_EXTRA_MARKER .*PAYLOAD_EXTRA_MARKERS`, b.Logs.String())
 }

@@ -12,40 +12,42 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/testbed/blobserver"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/host"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/rig"
 )
 
-func (b harness) addHub(name string, mix rig.Mix) *rig.Rig {
-	b.t.Helper()
-	hub, err := b.AddHub(b.ctx, name, ledger.Options{})
-	require.NoError(b.t, err)
-	_, err = hub.Seed(b.ctx, mix)
-	require.NoError(b.t, err)
+func (b fixture) addHub(name string, mix rig.Mix) *rig.Rig {
+	b.Helper()
+	hub, err := b.AddHub(b.Ctx, name, ledger.Options{})
+	require.NoError(b, err)
+	_, err = hub.Seed(b.Ctx, mix)
+	require.NoError(b, err)
 	return hub
 }
 
 func TestAHubThatHangsIsDeniedOrIsWrongCostsOnlyItself(t *testing.T) {
 	b := start(t, rig.Options{Settings: map[string]string{"HUBS__wrong__TASKHUB_NAME": "wrong", "HUBS__wrong__PURGE_BATCH_SIZE": "many"}})
-	b.seed(rig.Mix{rig.Owned: 1200, rig.Unmarked: 3})
+	b.Seed(rig.Mix{rig.Owned: 1200, rig.Unmarked: 3})
 	prod := b.addHub("prod", rig.Mix{rig.Owned: 1200, rig.Unmarked: 5})
 	b.addHub("denied", rig.Mix{rig.Owned: 50}).Blobs.SetHook(denyAll)
 	b.addHub("hung_storage", rig.Mix{rig.Owned: 50}).Blobs.SetHook(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() })
 	b.addHub("hung_reports", rig.Mix{rig.Owned: 50}).Ledger.SetHook(func(call, _ string) error {
 		if call == ledger.ReportCall {
-			<-b.ctx.Done()
+			<-b.Ctx.Done()
 		}
 		return nil
 	})
-	require.NoError(t, b.StartHostIn(b.atFullSpeed().app, map[string]int{"deleter": 1, "aggregator": 1}))
+	b.AtFullSpeed()
+	b.StartHost(map[string]int{"deleter": 1, "aggregator": 1})
 	for _, hub := range []*rig.Rig{b.Rig, prod} {
-		require.NoError(t, hub.AwaitReported(b.ctx))
-		require.NoError(t, hub.Verify(b.ctx))
+		require.NoError(t, hub.AwaitReported(b.Ctx))
+		require.NoError(t, hub.Verify(b.Ctx))
 	}
 	assert.Zero(t, b.Broker.Stats().DeadLettered)
 
-	b.eventually(func() bool {
+	b.Eventually(func() bool {
 		deleted := map[string]int{}
 		for _, line := range b.summaries("deleter") {
 			deleted[line.Hub] += line.Deleted
@@ -59,27 +61,27 @@ func TestAHubThatHangsIsDeniedOrIsWrongCostsOnlyItself(t *testing.T) {
 
 func TestCommandsCoverAllHubsOrOne(t *testing.T) {
 	b := start(t, rig.Options{})
-	b.seed(rig.Mix{rig.Owned: 30, rig.Unmarked: 3})
+	b.Seed(rig.Mix{rig.Owned: 30, rig.Unmarked: 3})
 	prod := b.addHub("prod", rig.Mix{rig.Owned: 20, rig.Unmarked: 5})
-	assert.Equal(t, map[string]int{"deleted": 50, "unmarked": 8}, decode[tally](t, b.sexton("drain", "--dry-run", "--json").stdout).Causes)
-	assert.Equal(t, 2, strings.Count(b.sexton("audit").stdout, "Container "))
-	assert.Contains(t, b.sexton("doctor").stdout, "prod: it answers")
-	assert.NotContains(t, b.sexton("doctor", "--hub", "orders").stdout, "prod: ")
+	assert.Equal(t, map[string]int{"deleted": 50, "unmarked": 8}, harness.Decode[tally](t, b.Sexton("drain", "--dry-run", "--json").Stdout).Causes)
+	assert.Equal(t, 2, strings.Count(b.Sexton("audit").Stdout, "Container "))
+	assert.Contains(t, b.Sexton("doctor").Stdout, "prod: it answers")
+	assert.NotContains(t, b.Sexton("doctor", "--hub", "orders").Stdout, "prod: ")
 	for _, args := range [][]string{{"disable"}, {"enable"}, {"drain", "--hub", "test"}, {"drain", "--hub", ""}, {"status", "--hub", "test"}} {
-		assert.Equal(t, 2, b.sexton(args...).code, args)
+		assert.Equal(t, 2, b.Sexton(args...).Code, args)
 	}
 
 	assert.Equal(t, 7, b.drain(0, "--max-deletes", "7").Causes["deleted"], "the limit holds in sum")
 	b.drain(0, "--hub", "prod")
-	require.NoError(t, prod.Verify(b.ctx))
+	require.NoError(t, prod.Verify(b.Ctx))
 	assert.Positive(t, b.Ledger.Stats().Pending)
 
-	assert.Zero(t, b.sexton("disable", "--hub", "prod", "--yes").code)
+	assert.Zero(t, b.Sexton("disable", "--hub", "prod", "--yes").Code)
 	assert.Equal(t, []bool{true, false}, []bool{b.Ledger.Stats().Enabled, prod.Ledger.Stats().Enabled})
-	drained := b.sexton("drain")
-	assert.Equal(t, 1, drained.code)
-	assert.Contains(t, drained.stderr, "prod: purge is off")
-	require.NoError(t, b.Verify(b.ctx))
+	drained := b.Sexton("drain")
+	assert.Equal(t, 1, drained.Code)
+	assert.Contains(t, drained.Stderr, "prod: purge is off")
+	require.NoError(t, b.Verify(b.Ctx))
 	assert.Len(t, b.leftovers(), 8)
 	assert.Len(t, b.leftovers("--hub", "prod"), 5)
 }
@@ -89,7 +91,7 @@ func TestAppsThatShareAHostAccountKeepTheirRecordsApart(t *testing.T) {
 	b.State.Put("sexton", "status/purge.json", blobserver.Blob{Content: []byte(`{"version":1,"since":"2026-01-01T00:00:00Z","totals":{"causes":{"deleted":1000},"bytes_deleted":5}}`)})
 	b.putReleasedLeftovers(time.Now().UTC(), "blob:v1:old:a")
 	first, second := maps.Clone(b.Settings), maps.Clone(b.Settings)
-	b.seed(rig.Mix{rig.Owned: 30, rig.Unmarked: 3})
+	b.Seed(rig.Mix{rig.Owned: 30, rig.Unmarked: 3})
 	b.addHub("billing", rig.Mix{rig.Owned: 20, rig.Unmarked: 5})
 	for name, value := range b.Settings {
 		if plain, own := strings.CutPrefix(name, "HUBS__billing__"); own {
@@ -117,13 +119,13 @@ func TestOnlyABacklogOverflows(t *testing.T) {
 	b := start(t, rig.Options{Settings: map[string]string{
 		"PURGE_SCHEDULE": rig.Never, "PURGE_RUN_BUDGET": "3m", "PURGE_BATCH_SIZE": "100", "PURGE_MAX_RATE": "50", "PURGE_OVERFLOW_RATE": "1000",
 	}})
-	b.seed(rig.Mix{rig.Owned: 60})
-	require.NoError(t, b.StartHost(nil))
-	require.NoError(t, b.Host.Trigger(b.ctx, "fetcher"))
-	b.seed(rig.Mix{rig.Owned: 500, rig.Unmarked: 20})
-	require.NoError(t, b.Host.Trigger(b.ctx, "fetcher"))
-	require.NoError(t, b.Verify(b.ctx))
-	b.eventually(func() bool { return len(b.summaries("fetcher")) == 2 })
+	b.Seed(rig.Mix{rig.Owned: 60})
+	b.StartHost(nil)
+	require.NoError(t, b.Host.Trigger(b.Ctx, "fetcher"))
+	b.Seed(rig.Mix{rig.Owned: 500, rig.Unmarked: 20})
+	require.NoError(t, b.Host.Trigger(b.Ctx, "fetcher"))
+	require.NoError(t, b.Verify(b.Ctx))
+	b.Eventually(func() bool { return len(b.summaries("fetcher")) == 2 })
 	quiet, busy := b.summaries("fetcher")[0], b.summaries("fetcher")[1]
 	assert.Equal(t, []int{60, 0}, []int{quiet.Published, quiet.Overflowed})
 	assert.Equal(t, 520, busy.Published+busy.Overflowed)
@@ -133,10 +135,10 @@ func TestOnlyABacklogOverflows(t *testing.T) {
 
 func TestAPurgeWakesFromZeroInstances(t *testing.T) {
 	b := start(t, rig.Options{Sleep: host.Sleep{IdleTime: 200 * time.Millisecond, WakeTime: 300 * time.Millisecond}})
-	require.NoError(t, b.StartHost(nil))
+	b.StartHost(nil)
 	assert.Empty(t, b.Host.Instances("deleter"))
-	b.seed(rig.Mix{rig.Owned: 30})
-	require.NoError(t, b.AwaitReported(b.ctx))
-	b.eventually(func() bool { return len(b.Host.Instances("deleter")) == 0 })
-	require.NoError(t, b.Verify(b.ctx))
+	b.Seed(rig.Mix{rig.Owned: 30})
+	require.NoError(t, b.AwaitReported(b.Ctx))
+	b.Eventually(func() bool { return len(b.Host.Instances("deleter")) == 0 })
+	require.NoError(t, b.Verify(b.Ctx))
 }

@@ -107,16 +107,16 @@ func TestEntraIdentityOverTLS(t *testing.T) {
 			}
 			maps.Copy(b.Settings, c.settings)
 			maps.Copy(b.Settings, issuer.Settings())
-			require.NoError(t, b.StartHost(nil))
+			b.StartHost(nil)
 
 			purge := func() {
-				b.seed(rig.Mix{rig.Owned: 20, rig.Foreign: 2})
+				b.Seed(rig.Mix{rig.Owned: 20, rig.Foreign: 2})
 				b.await(func(stats ledger.Stats) bool { return stats.Pending == 0 })
 			}
 			purge()
 			// The same processes purge again once their tokens have expired. The
 			// SDK renews a live link's token after minutes, so the links are cut.
-			b.eventually(func() bool {
+			b.Eventually(func() bool {
 				gates[1].mu.Lock()
 				defer gates[1].mu.Unlock()
 				return time.Since(gates[1].lastExpiry) > time.Second
@@ -125,7 +125,7 @@ func TestEntraIdentityOverTLS(t *testing.T) {
 			purge()
 
 			b.Blobs.SetHook(nil)
-			require.NoError(t, b.Verify(b.ctx))
+			require.NoError(t, b.Verify(b.Ctx))
 			require.NoError(t, b.Host.Close())
 			for _, g := range gates {
 				g.mu.Lock()

@@ -26,18 +26,18 @@ func TestDrainWaitsOutBusyHostStorage(t *testing.T) {
 	for cause, kind := range map[string]rig.Kind{"deleted": rig.Owned, "unmarked": rig.Unmarked} {
 		t.Run(cause, func(t *testing.T) {
 			b := startRecording(t, blobserver.Options{})
-			b.seed(rig.Mix{kind: 50})
+			b.Seed(rig.Mix{kind: 50})
 			busy, down := blobserver.Refusing(http.StatusServiceUnavailable, "ServerBusy"), lasting(4*time.Second)
 			b.State.SetHook(onlyFor(func(*http.Request) bool { return down() }, busy))
 			assert.Equal(t, map[string]int{cause: 50}, b.drain(0).Causes)
-			require.NoError(t, b.Verify(b.ctx))
+			require.NoError(t, b.Verify(b.Ctx))
 		})
 	}
 }
 
 func TestASchedulerThatIsDownIsNotHammered(t *testing.T) {
 	b := start(t, rig.Options{})
-	b.seed(rig.Mix{rig.Owned: 200})
+	b.Seed(rig.Mix{rig.Owned: 200})
 	var calls, refused atomic.Int32
 	down := lasting(4 * time.Second)
 	b.Ledger.SetHook(func(string, string) error {

@@ -17,6 +17,7 @@ func TestZipDrainsABacklogOutsideTheCheckout(t *testing.T) {
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
 		t.Skip("the zip holds a linux/amd64 binary")
 	}
+	checkout.StagedFor(t)
 	dist, unpacked := t.TempDir(), t.TempDir()
 	require.NoError(t, checkout.Make("package", "DIST="+dist))
 	archive, err := zip.OpenReader(filepath.Join(dist, "sexton.zip"))
@@ -26,8 +27,9 @@ func TestZipDrainsABacklogOutsideTheCheckout(t *testing.T) {
 	require.NoError(t, os.CopyFS(unpacked, archive))
 
 	b := start(t, rig.Options{})
-	b.seed(rig.Mix{rig.Owned: 1500, rig.Foreign: 10})
-	require.NoError(t, b.StartHostIn(unpacked, nil))
-	require.NoError(t, b.AwaitReported(b.ctx))
-	require.NoError(t, b.Verify(b.ctx))
+	b.Seed(rig.Mix{rig.Owned: 1500, rig.Foreign: 10})
+	b.App = unpacked
+	b.StartHost(nil)
+	require.NoError(t, b.AwaitReported(b.Ctx))
+	require.NoError(t, b.Verify(b.Ctx))
 }

@@ -15,9 +15,7 @@ import (
 )
 
 func TestTheStagedBinaryHasTheRaceDetector(t *testing.T) {
-	dir, err := checkout.Staged()
-	require.NoError(t, err)
-	built, err := buildinfo.ReadFile(filepath.Join(dir, "sexton"))
+	built, err := buildinfo.ReadFile(filepath.Join(checkout.StagedFor(t), "sexton"))
 	require.NoError(t, err)
 	assert.Contains(t, built.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +18,7 @@ import (
 
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/rig"
 )
 
@@ -33,48 +32,47 @@ type recordEntry struct {
 
 type verdicts = map[string]int64
 
-func startRecording(t *testing.T, account blobserver.Options) harness {
+func startRecording(t *testing.T, account blobserver.Options) fixture {
 	return start(t, rig.Options{Blobs: account})
 }
 
 // purged has `sexton drain` delete blobs that all differ, and returns them by name.
-func (b harness) purged(count int) map[string]blobserver.Blob {
+func (b fixture) purged(count int) map[string]blobserver.Blob {
 	blobs := map[string]blobserver.Blob{}
-	for i, seeded := range b.seed(rig.Mix{rig.Owned: count}) {
+	for i, seeded := range b.Seed(rig.Mix{rig.Owned: count}) {
 		blobs[seeded.Name] = blobserver.Blob{
 			Content: []byte(strings.Repeat(seeded.Name+"\x00\xff", i+1)), Encoding: "gzip", Metadata: map[string]string{"managed_by": "dts", "number": fmt.Sprint(i)},
 		}
 		b.Blobs.Put(rig.Container, seeded.Name, blobs[seeded.Name])
 	}
-	drained := b.sexton("drain")
-	require.Zero(b.t, drained.code, drained.stderr)
+	b.Expect(0, "drain")
 	for name := range blobs {
-		require.False(b.t, b.exists(name))
+		require.False(b, b.exists(name))
 	}
 	return blobs
 }
 
-func (b harness) exists(name string) bool {
+func (b fixture) exists(name string) bool {
 	_, exists := b.Blobs.Get(rig.Container, name)
 	return exists
 }
 
-func (b harness) restores(code int, want verdicts, args ...string) {
-	b.t.Helper()
-	out := b.sexton(append([]string{"restore", "--since", "1h", "--json"}, args...)...)
-	require.Equal(b.t, code, out.code, out.stderr)
-	report := decode[struct {
+func (b fixture) restores(code int, want verdicts, args ...string) {
+	b.Helper()
+	out := b.Sexton(append([]string{"restore", "--since", "1h", "--json"}, args...)...)
+	require.Equal(b, code, out.Code, out.Stderr)
+	report := harness.Decode[struct {
 		Run   struct{ Ending string }
 		Blobs verdicts
-	}](b.t, out.stdout)
+	}](b, out.Stdout)
 	maps.DeleteFunc(report.Blobs, func(_ string, count int64) bool { return count == 0 })
-	assert.Equal(b.t, want, report.Blobs)
-	assert.Equal(b.t, map[int]string{0: "complete", 1: "failed", 3: "incomplete"}[code], report.Run.Ending)
+	assert.Equal(b, want, report.Blobs)
+	assert.Equal(b, map[int]string{0: "complete", 1: "failed", 3: "incomplete"}[code], report.Run.Ending)
 }
 
 // crashed leaves blobs on record as a killed batch of release 8fb9796 did: without their ETags.
 // It overwrites the page of a real batch, which gives it the page's name and the hub's id.
-func (b harness) crashed(namesByContainer map[string][]string) {
+func (b fixture) crashed(namesByContainer map[string][]string) {
 	var pageName atomic.Value
 	b.State.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
 		if _, name := blobserver.Locate(r); r.Method == http.MethodPut && strings.HasPrefix(name, "deleted/") {
@@ -84,7 +82,7 @@ func (b harness) crashed(namesByContainer map[string][]string) {
 	})
 	b.purged(1)
 	b.State.SetHook(nil)
-	hub := decode[recordEntry](b.t, b.sexton("deleted", "--json").stdout).Hub
+	hub := harness.Decode[recordEntry](b, b.Sexton("deleted", "--json").Stdout).Hub
 
 	type object = map[string]any
 	var containers []object
@@ -96,7 +94,7 @@ func (b harness) crashed(namesByContainer map[string][]string) {
 		containers = append(containers, object{"account": b.Endpoint, "container": container, "blobs": blobs})
 	}
 	page, err := json.Marshal(object{"version": 1, "hub": object{"id": hub.ID, "name": hub.Name}, "by": "deleter", "containers": containers})
-	require.NoError(b.t, err)
+	require.NoError(b, err)
 	b.State.Put(stateContainer, fmt.Sprint(pageName.Load()), blobserver.Blob{Content: page})
 }
 
@@ -113,7 +111,7 @@ func TestRestoreBringsBackBytesAndMetadata(t *testing.T) {
 			b.Blobs.Put(rig.Container, "by hand", blobs[names[1]])
 			b.Blobs.Delete(rig.Container, "by hand")
 
-			assert.Equal(t, 2, b.sexton("restore", "--since", "1h").code, "nobody was asked")
+			assert.Equal(t, 2, b.Sexton("restore", "--since", "1h").Code, "nobody was asked")
 			b.restores(0, verdicts{"restored": 19, "present": 1}, "--dry-run")
 			require.False(t, b.exists(names[1]))
 			b.restores(0, verdicts{"restored": 1}, "--yes", "--name", names[1])
@@ -177,7 +175,7 @@ func TestAfterACrashOnlyTheBatchsOwnDeletesAreUndone(t *testing.T) {
 	deleteAt(0, "elsewhere", "a")
 	deleteAt(time.Minute, rig.Container, "after")
 
-	assert.Equal(t, 6, strings.Count(b.sexton("deleted").stdout, "unconfirmed"))
+	assert.Equal(t, 6, strings.Count(b.Sexton("deleted").Stdout, "unconfirmed"))
 	b.restores(3, verdicts{"restored": 1, "present": 1, "not_ours": 3, "out_of_scope": 1}, "--yes")
 	for name, want := range map[string]bool{odd: true, odd + "-longer": false, "before": false, "after": false, "foreign": false} {
 		assert.Equal(t, want, b.exists(name), name)
@@ -189,9 +187,9 @@ func TestDeletedNeedsOnlyTheHostsAccount(t *testing.T) {
 	blobs := b.purged(5)
 	names := slices.Sorted(maps.Keys(blobs))
 	deleted := func(code int, args ...string) (listed []string) {
-		out := b.sextonIn(t.TempDir(), map[string]string{"AzureWebJobsStorage": b.State.ConnectionString()}, append([]string{"deleted", "--json"}, args...)...)
-		require.Equal(t, code, out.code, out.stderr)
-		for entry := range cli.Lines[recordEntry](out.stdout) {
+		out := b.With(map[string]string{"AzureWebJobsStorage": b.State.ConnectionString()}).Sexton(append([]string{"deleted", "--json"}, args...)...)
+		require.Equal(t, code, out.Code, out.Stderr)
+		for entry := range cli.Lines[recordEntry](out.Stdout) {
 			assert.True(t, entry.Confirmed)
 			assert.EqualValues(t, len(blobs[entry.Name].Content), entry.Bytes)
 			listed = append(listed, entry.Name)
@@ -213,7 +211,7 @@ func TestRestoreLeavesAnotherHubsDeletesAndSaysSo(t *testing.T) {
 	b := startRecording(t, blobserver.Options{SoftDeleteDays: 7})
 	name, hub := slices.Collect(maps.Keys(b.purged(1)))[0], b.Settings["TASKHUB_NAME"]
 	b.Settings["TASKHUB_NAME"] = "another"
-	assert.Contains(t, b.sexton("restore", "--since", "1h", "--yes").stderr, "not in these settings: "+hub)
+	assert.Contains(t, b.Sexton("restore", "--since", "1h", "--yes").Stderr, "not in these settings: "+hub)
 	b.Settings["HUBS__first__TASKHUB_NAME"] = hub
 	b.restores(3, verdicts{}, "--yes", "--hub", "another")
 	require.False(t, b.exists(name))
@@ -228,7 +226,7 @@ func TestRestoreSaysWhatWentBeforeAFailover(t *testing.T) {
 	b.Settings[connection] = strings.Replace(partner, "127.0.0.1", "localhost", 1)
 	b.purged(1)
 	b.restores(3, verdicts{"restored": 1}, "--yes", "--hub", b.Settings["TASKHUB_NAME"])
-	assert.Contains(t, b.sexton("restore", "--since", "1h", "--dry-run", "--hub", b.Settings["TASKHUB_NAME"]).stderr, "left out 2 entries")
+	assert.Contains(t, b.Sexton("restore", "--since", "1h", "--dry-run", "--hub", b.Settings["TASKHUB_NAME"]).Stderr, "left out 2 entries")
 	b.Settings[connection] = partner
 	b.restores(3, verdicts{"restored": 2}, "--yes")
 }
@@ -239,10 +237,10 @@ func TestARestoreThatFindsNothingIsNoSuccess(t *testing.T) {
 	b.purged(1)
 	assert.Equal(t, "warning", b.checks(0)["purge.undo"].Verdict)
 	for _, flag := range []string{"--yes", "--dry-run"} {
-		out := b.sexton("restore", "--since", "1h", flag)
-		assert.Equal(t, 3, out.code)
-		assert.Contains(t, out.stderr, "no matching deletes are on record in ")
-		assert.Contains(t, out.stderr, strings.TrimPrefix(b.State.Endpoint, "http://")+"/sexton")
+		out := b.Sexton("restore", "--since", "1h", flag)
+		assert.Equal(t, 3, out.Code)
+		assert.Contains(t, out.Stderr, "no matching deletes are on record in ")
+		assert.Contains(t, out.Stderr, strings.TrimPrefix(b.State.Endpoint, "http://")+"/sexton")
 	}
 }
 
@@ -252,11 +250,11 @@ func TestTimesAreStoragesClock(t *testing.T) {
 			b := startRecording(t, blobserver.Options{SoftDeleteDays: 7})
 			b.State.Advance(ahead)
 			b.Blobs.Advance(ahead)
-			b.seed(rig.Mix{rig.Unmarked: 1})
+			b.Seed(rig.Mix{rig.Unmarked: 1})
 			b.purged(1)
-			printed, _, _ := strings.Cut(b.sexton("deleted").stdout, " ")
+			printed, _, _ := strings.Cut(b.Sexton("deleted").Stdout, " ")
 			for _, times := range [][]string{{"--since", "5min"}, {"--since", printed}, {"--since", "0001-01-01", "--until", "9999-12-31T23:59:59Z"}} {
-				assert.Contains(t, b.sexton(append([]string{"restore", "--dry-run"}, times...)...).stdout, "would restore 1 of 1", times)
+				assert.Contains(t, b.Sexton(append([]string{"restore", "--dry-run"}, times...)...).Stdout, "would restore 1 of 1", times)
 			}
 			assert.Len(t, b.leftovers("--since", "5min"), 1)
 			assert.Empty(t, b.leftovers("--until", "5min"))
@@ -266,7 +264,7 @@ func TestTimesAreStoragesClock(t *testing.T) {
 
 func TestRestoreUndoesADeleteThatTookEffectLate(t *testing.T) {
 	b := startRecording(t, blobserver.Options{SoftDeleteDays: 7})
-	name := b.seed(rig.Mix{rig.Owned: 1})[0].Name
+	name := b.Seed(rig.Mix{rig.Owned: 1})[0].Name
 	b.Blobs.SetHook(onlyFor(method(http.MethodDelete), blobserver.Refusing(http.StatusBadRequest, "InvalidInput")))
 	b.drain(1)
 	b.Blobs.SetHook(nil)
@@ -297,22 +295,21 @@ func TestRestoreKeepsToThePurgesRate(t *testing.T) {
 
 func TestThePrintedUndoRestoresOnlyThatRun(t *testing.T) {
 	b := startRecording(t, blobserver.Options{SoftDeleteDays: 7})
-	b.seed(rig.Mix{rig.Owned: 3, rig.Unmarked: 2})
-	undo := func(out output) string {
-		_, command, found := strings.Cut(out.stdout, "\n  sexton restore ")
-		require.True(t, found, out.stdout)
+	b.Seed(rig.Mix{rig.Owned: 3, rig.Unmarked: 2})
+	undo := func(out harness.Result) string {
+		_, command, found := strings.Cut(out.Stdout, "\n  sexton restore ")
+		require.True(t, found, out.Stdout)
 		words, err := shlex.Split(command)
 		require.NoError(t, err)
-		return b.sexton(slices.Concat([]string{"restore", "--yes"}, words)...).stdout
+		return b.Sexton(slices.Concat([]string{"restore", "--yes"}, words)...).Stdout
 	}
 	// Only the file has the payload account, so the undo must name the file too.
 	const account = "PAYLOAD_STORAGE_CONNECTION_STRING"
-	file := filepath.Join(t.TempDir(), "prod settings.json")
-	require.NoError(t, os.WriteFile(file, []byte(`{"Values": {"`+account+`": "`+b.Settings[account]+`"}}`), 0o600))
+	file := b.WriteFile("prod settings.json", `{"Values": {"`+account+`": "`+b.Settings[account]+`"}}`)
 	delete(b.Settings, account)
-	drained := b.sexton("drain", "--settings", file)
+	drained := b.Sexton("drain", "--settings", file)
 	b.Settings["PAYLOAD_UNMARKED"] = "delete"
-	assert.Contains(t, undo(b.sexton("leftovers", "purge", "--yes", "--settings", file)), "Restored 2 of 2")
+	assert.Contains(t, undo(b.Sexton("leftovers", "purge", "--yes", "--settings", file)), "Restored 2 of 2")
 	assert.Contains(t, undo(drained), "Restored 3 of 3")
 }
 
@@ -322,9 +319,9 @@ func TestRestoreUndoesADrainThatWasKilled(t *testing.T) {
 	}
 }
 
-func undoKilledDrain(t *testing.T, b harness) {
+func undoKilledDrain(t *testing.T, b fixture) {
 	b.Settings["PAYLOAD_UNMARKED"] = "delete"
-	seeded := b.seed(rig.Mix{rig.Unmarked: 10})
+	seeded := b.Seed(rig.Mix{rig.Unmarked: 10})
 	var sent, applied atomic.Int32
 	b.Blobs.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
 		if r.Method != http.MethodDelete {
@@ -337,10 +334,8 @@ func undoKilledDrain(t *testing.T, b harness) {
 		}
 		<-r.Context().Done()
 	})
-	drain, err := cli.Start(t.TempDir(), b.Settings, "drain")
-	require.NoError(t, err)
-	t.Cleanup(drain.Kill)
-	b.eventually(func() bool { return applied.Load() == 4 })
+	drain := b.Start("drain")
+	b.Eventually(func() bool { return applied.Load() == 4 })
 	drain.Kill()
 	b.Settings["PAYLOAD_UNMARKED"] = "leave"
 	b.restores(0, verdicts{"restored": 4, "present": 6}, "--yes")

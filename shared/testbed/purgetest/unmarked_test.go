@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"sexton/shared/testbed/blobserver"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/rig"
 )
 
@@ -47,7 +48,7 @@ func TestUnmarkedDeleteCoversOnlySDKNamesInTheOneContainer(t *testing.T) {
 		b.Ledger.Add("blob:v2:" + blob.account.Endpoint + "/" + blob.container + "/" + blob.name)
 	}
 	assert.Equal(t, map[string]int{"deleted": 4, "unmarked": 7}, b.drain(0).Causes)
-	assert.Equal(t, map[string]int{"unmarked": 7}, decode[tally](t, b.sexton("leftovers", "purge", "--yes", "--json").stdout).Causes)
+	assert.Equal(t, map[string]int{"unmarked": 7}, harness.Decode[tally](t, b.Sexton("leftovers", "purge", "--yes", "--json").Stdout).Causes)
 	for _, blob := range blobs {
 		_, exists := blob.account.Get(blob.container, blob.name)
 		assert.Equal(t, blob.stays, exists, "%s/%s/%s", blob.account.Endpoint, blob.container, blob.name)

@@ -41,7 +41,7 @@ func TestWorkloadIdentityWithAClientIDForEachService(t *testing.T) {
 	issuer, err := entra.Start(t.TempDir(), time.Hour)
 	require.NoError(t, err)
 	t.Cleanup(issuer.Close)
-	h := newHarness(t, rig.Options{Ledger: ledger.Options{TLS: issuer.TLS}, Blobs: blobserver.Options{TLS: issuer.TLS}}, 1)
+	h := newFixture(t, rig.Options{Ledger: ledger.Options{TLS: issuer.TLS}, Blobs: blobserver.Options{TLS: issuer.TLS}}, 1)
 	require.NoError(t, os.WriteFile(h.Settings["SEXTON_CONFIG"], []byte(identityRules), 0o600))
 	authority, err := issuer.StartAuthority("pod", "scheduler", "payloads", "state", "tables")
 	require.NoError(t, err)
@@ -96,11 +96,11 @@ func TestWorkloadIdentityWithAClientIDForEachService(t *testing.T) {
 
 	assert.Empty(t, r.Stderr.String())
 	h.Blobs.SetHook(nil)
-	assert.NoError(t, h.Verify(h.ctx))
+	assert.NoError(t, h.Verify(h.Ctx))
 	assert.Equal(t, "active", h.status().Purge.State)
 	_, exists := files.Get("files", "tenant-0/report.pdf")
 	assert.False(t, exists)
-	page, err := logs.NewListEntitiesPager(nil).NextPage(h.ctx)
+	page, err := logs.NewListEntitiesPager(nil).NextPage(h.Ctx)
 	require.NoError(t, err)
 	assert.Empty(t, page.Entities)
 	resources := map[string]string{}
@@ -114,9 +114,7 @@ func TestWorkloadIdentityWithAClientIDForEachService(t *testing.T) {
 
 // startOldLogs uses Azurite, since the in-process table server takes no token.
 func startOldLogs(t *testing.T, issuer *entra.Server) (endpoint string, logs *aztables.Client) {
-	emulator, err := azurite.StartTLS(storage.Table, issuer.CertFile, issuer.KeyFile)
-	require.NoError(t, err)
-	t.Cleanup(emulator.Close)
+	emulator := azurite.ForTLS(t, storage.Table, issuer.CertFile, issuer.KeyFile)
 	service, err := aztables.NewServiceClientFromConnectionString(emulator.ConnectionString(),
 		&aztables.ClientOptions{ClientOptions: azcore.ClientOptions{Transport: issuer.Client()}})
 	require.NoError(t, err)

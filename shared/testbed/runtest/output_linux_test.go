@@ -1,13 +1,10 @@
 package runtest
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"sexton/shared/testbed/checkout"
 	"sexton/shared/testbed/cli"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/process"
 	"sexton/shared/testbed/rig"
 	"sexton/shared/testbed/tableserver"
@@ -31,40 +28,30 @@ var totals = map[string]string{
 	"erase run":                              `(?i)deleted +\d+`,
 }
 
-func (h *harness) startInto(stdout, stderr *os.File, line string) *cli.Command {
-	command, err := cli.StartInto(stdout, stderr, h.app.Dir, h.Settings, strings.Fields(line)...)
-	require.NoError(h.t, err)
-	context.AfterFunc(h.ctx, command.Kill)
-	return command
+func (h *fixture) startInto(stdout, stderr *os.File, line string) *harness.Command {
+	return h.StartWith(cli.Options{Stdout: stdout, Stderr: stderr}, strings.Fields(line)...)
 }
 
-func (h *harness) pipe() (reader, writer *os.File) {
-	reader, writer, err := os.Pipe()
-	require.NoError(h.t, err)
-	h.t.Cleanup(func() { reader.Close(); writer.Close() })
-	return reader, writer
-}
-
-func (h *harness) closedPipe() *os.File {
-	reader, writer := h.pipe()
+func (h *fixture) closedPipe() *os.File {
+	reader, writer := h.Pipe()
 	reader.Close()
 	return writer
 }
 
 // fullPipe is one whose reader has stopped reading.
-func (h *harness) fullPipe() *os.File {
-	_, writer := h.pipe()
+func (h *fixture) fullPipe() *os.File {
+	_, writer := h.Pipe()
 	size, err := unix.FcntlInt(writer.Fd(), unix.F_GETPIPE_SZ, 0)
-	require.NoError(h.t, err)
+	require.NoError(h, err)
 	_, err = writer.Write(make([]byte, size))
-	require.NoError(h.t, err)
+	require.NoError(h, err)
 	return writer
 }
 
 // holdDeletes makes each delete of a blob or a table's row wait for release.
-func (h *harness) holdDeletes() (arrived <-chan struct{}, release func()) {
-	arrived, arrive := h.gate()
-	released, release := h.gate()
+func (h *fixture) holdDeletes() (arrived <-chan struct{}, release func()) {
+	arrived, arrive := h.Gate()
+	released, release := h.Gate()
 	hold := func() { arrive(); <-released }
 	h.Blobs.SetHook(before(http.MethodDelete, hold))
 	h.tables.Intercept(func(request tableserver.Request) tableserver.Fault {
@@ -79,33 +66,29 @@ func (h *harness) holdDeletes() (arrived <-chan struct{}, release func()) {
 func TestALostOutputEndsADeletingCommandWithItsTotals(t *testing.T) {
 	for line, result := range totals {
 		t.Run(line+" > /dev/full", func(t *testing.T) {
-			h := newHarness(t, rig.Options{}, 1)
-			full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
-			require.NoError(t, err)
-			defer full.Close()
-			command := h.startInto(full, nil, line+" --json")
+			h := newFixture(t, rig.Options{}, 1)
+			command := h.startInto(h.FullDisk(), nil, line+" --json")
 			assert.Equal(t, 130, command.Wait())
 			assert.Regexp(t, "(?s)"+result+".*standard output cannot be written: no space left on device\n$", command.Stderr.String())
 		})
-		for cause, end := range map[string]func(*cli.Command, *os.File){
-			"broken pipe": func(_ *cli.Command, reader *os.File) { reader.Close() },
-			"hung up":     func(command *cli.Command, _ *os.File) { command.Signal(syscall.SIGHUP) },
+		for cause, end := range map[string]func(*harness.Command, *os.File){
+			"broken pipe": func(_ *harness.Command, reader *os.File) { reader.Close() },
+			"hung up":     func(command *harness.Command, _ *os.File) { command.Signal(syscall.SIGHUP) },
 		} {
 			t.Run(line+" "+cause, func(t *testing.T) {
-				h := newHarness(t, rig.Options{}, 3)
+				h := newFixture(t, rig.Options{}, 3)
 				// At these rates, the work would outlast the patience.
 				h.Settings["PURGE_MAX_RATE"], h.Settings["PURGE_BATCH_SIZE"] = "1", "1"
 				h.Settings["ERASE_MAX_RATE"], h.Settings["ERASE_CONCURRENCY"] = "10", "1"
-				_, err := h.Seed(h.ctx, rig.Mix{rig.Owned: 500})
-				require.NoError(t, err)
+				h.Seed(rig.Mix{rig.Owned: 500})
 				require.NoError(t, h.app.AddEvents("tenant-1", 5000))
 				for i := range 30_000 {
 					h.tables.Put("Logs", tableserver.Entity{Key: tableserver.Key{Partition: "older", Row: fmt.Sprint(i)}, Timestamp: time.Now().AddDate(-1, 0, 0)})
 				}
 				deleting, release := h.holdDeletes()
-				reader, writer := h.pipe()
+				reader, writer := h.Pipe()
 				command := h.startInto(writer, nil, line)
-				h.await(deleting)
+				h.Await(deleting)
 				end(command, reader)
 				release()
 				assert.Equal(t, 130, command.Wait())
@@ -116,16 +99,10 @@ func TestALostOutputEndsADeletingCommandWithItsTotals(t *testing.T) {
 }
 
 func TestNohupKeepsACommandGoing(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 0)
-	staged, err := checkout.Staged()
-	require.NoError(t, err)
+	h := newFixture(t, rig.Options{}, 0)
 	deleting, release := h.holdDeletes()
-	cmd := exec.Command("nohup", filepath.Join(staged, "sexton"), "sweep", "--rule", "logs", "--yes")
-	cmd.Dir, cmd.Env = h.app.Dir, process.Environ(h.Settings)
-	command, err := process.Start(cmd)
-	require.NoError(t, err)
-	defer command.Kill()
-	h.await(deleting)
+	command := h.StartWith(cli.Options{Under: "nohup"}, "sweep", "--rule", "logs", "--yes")
+	h.Await(deleting)
 	command.Signal(syscall.SIGHUP)
 	release()
 	assert.Zero(t, command.Wait())
@@ -133,14 +110,14 @@ func TestNohupKeepsACommandGoing(t *testing.T) {
 }
 
 func TestAClosedStandardErrorStopsNoCommand(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 0)
+	h := newFixture(t, rig.Options{}, 0)
 	command := h.startInto(nil, h.closedPipe(), "sweep --rule logs --yes")
 	assert.Zero(t, command.Wait())
 	assert.Len(t, h.tables.Keys("Logs"), youngRows)
 }
 
 func TestAListingIntoAClosedPipeEndsQuietly(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 1)
+	h := newFixture(t, rig.Options{}, 1)
 	for _, line := range []string{"erase list", "sweep --rule logs --dry-run --list", "drain --dry-run --list"} {
 		command := h.startInto(h.closedPipe(), nil, line)
 		assert.Equal(t, 141, command.Wait(), line)
@@ -149,10 +126,10 @@ func TestAListingIntoAClosedPipeEndsQuietly(t *testing.T) {
 }
 
 func TestAReaderThatStopsDoesNotHoldUpSIGTERM(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 0)
+	h := newFixture(t, rig.Options{}, 0)
 	deleting, release := h.holdDeletes()
 	drain := h.startInto(h.fullPipe(), nil, "drain")
-	h.await(deleting)
+	h.Await(deleting)
 	drain.Signal(syscall.SIGTERM)
 	release()
 	assert.Equal(t, 130, drain.Wait())
@@ -164,16 +141,15 @@ func TestAReaderThatStopsDoesNotHoldUpSIGTERM(t *testing.T) {
 	address := fmt.Sprint("127.0.0.1:", port)
 	run := h.startInto(full, full, "run --listen "+address)
 	// An open port shows that the process takes signals.
-	require.Eventually(t, func() bool {
+	h.Eventually(func() bool {
 		connection, err := net.Dial("tcp", address)
 		return err == nil && connection.Close() == nil
-	}, patience, 20*time.Millisecond)
-	run.Signal(syscall.SIGTERM)
-	assert.Zero(t, run.Wait())
+	})
+	assert.Zero(t, run.Stop())
 }
 
 func TestRunEndsWhenItsLogIsLost(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 0)
+	h := newFixture(t, rig.Options{}, 0)
 	run := h.startInto(h.closedPipe(), nil, "run")
 	assert.Equal(t, 130, run.Wait())
 	assert.Contains(t, run.Stderr.String(), "standard output cannot be written: broken pipe")

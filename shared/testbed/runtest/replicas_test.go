@@ -1,7 +1,6 @@
 package runtest
 
 import (
-	"context"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,15 +18,9 @@ import (
 	"sexton/shared/testbed/tableserver"
 )
 
-// gate returns a channel that is closed by open, or else at the end of the test.
-func (h *harness) gate() (opened <-chan struct{}, open func()) {
-	ctx, cancel := context.WithCancel(h.ctx)
-	return ctx.Done(), cancel
-}
-
 // meeting returns a function whose first call waits for the second.
-func (h *harness) meeting() func() {
-	met, meet := h.gate()
+func (h *fixture) meeting() func() {
+	met, meet := h.Gate()
 	var calls atomic.Int64
 	return func() {
 		if calls.Add(1) == 2 {
@@ -39,7 +32,7 @@ func (h *harness) meeting() func() {
 
 func TestTwoReplicasAreSafeTogether(t *testing.T) {
 	const tenants = 6
-	h := newHarness(t, rig.Options{Ledger: ledger.Options{Backoff: time.Second}}, tenants)
+	h := newFixture(t, rig.Options{Ledger: ledger.Options{Backoff: time.Second}}, tenants)
 	h.Settings["ERASE_CONCURRENCY"], h.Settings["PURGE_RECORD_DELETES"] = "1", "true"
 	h.Settings["PURGE_SCHEDULE"] = "* * * * * *"
 	// Both replicas get the same tombstones and the same checkpoint, and each holds a task at the same time.
@@ -70,7 +63,7 @@ func TestTwoReplicasAreSafeTogether(t *testing.T) {
 		r.ranAll()
 	}
 	// The replica that loses a race for a blob reports a retry, which a later run resolves.
-	require.NoError(t, h.Ledger.Await(h.ctx, func(stats ledger.Stats) bool { return stats.Pending == mix[rig.Leased]+mix[rig.OutOfScope] }))
+	require.NoError(t, h.Ledger.Await(h.Ctx, func(stats ledger.Stats) bool { return stats.Pending == mix[rig.Leased]+mix[rig.OutOfScope] }))
 	for _, r := range replicas {
 		series := r.scrape()
 		assert.Positive(t, series[`sexton_purge_published_total{hub="orders"}`])
@@ -80,7 +73,7 @@ func TestTwoReplicasAreSafeTogether(t *testing.T) {
 		}
 		r.stop()
 		assert.Empty(t, r.Stderr.String(), "the other replica is no error")
-		logs += r.logs()
+		logs += r.Output()
 	}
 	h.verify()
 	assertSeries(t, sum, map[string]int{
@@ -97,14 +90,14 @@ func TestTwoReplicasAreSafeTogether(t *testing.T) {
 	}
 	assert.Equal(t, map[int]int{2: 1, 3: 1, 4: 1, 5: 1, 6: 1, 7: 1}, completed)
 	assert.Equal(t, mix[rig.Owned], h.status().Purge.Totals.Causes["deleted"])
-	leftovers := h.command(0, "leftovers", "--json").Stdout.String()
+	leftovers := h.Stdout(0, "leftovers", "--json")
 	for _, seeded := range h.seeded {
 		assert.Equal(t, seeded.Kind == rig.Foreign || seeded.Kind == rig.Legacy, strings.Contains(leftovers, seeded.Name), seeded.Kind)
 	}
 }
 
 // sameBlobTwice holds the delete of one owned blob until both replicas have sent it.
-func sameBlobTwice(h *harness) blobserver.Hook {
+func sameBlobTwice(h *fixture) blobserver.Hook {
 	owned := h.seeded[slices.IndexFunc(h.seeded, func(seeded rig.Seeded) bool { return seeded.Kind == rig.Owned })]
 	deletes := h.meeting()
 	return func(w http.ResponseWriter, r *http.Request, service http.Handler) {

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/testbed/cli"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/rig"
 	"sexton/shared/testbed/tableserver"
@@ -39,17 +40,12 @@ type shown struct {
 	Erase struct{ Tasks map[string]int }
 }
 
-func decodeStatus(t *testing.T, text string) (status shown) {
-	require.NoError(t, json.Unmarshal([]byte(text), &status))
-	return status
-}
-
-func (h *harness) status() shown {
-	return decodeStatus(h.t, h.command(0, "status", "--json").Stdout.String())
+func (h *fixture) status() shown {
+	return harness.JSON[shown](h.Test, 0, "status")
 }
 
 func TestOneProcessDoesAllThreeJobs(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 2)
+	h := newFixture(t, rig.Options{}, 2)
 	h.Settings["SERVICEBUS_TOPIC"] = "another program's"
 	r := h.run()
 	r.ranAll()
@@ -78,7 +74,7 @@ func TestOneProcessDoesAllThreeJobs(t *testing.T) {
 		`sexton_failed_runs_total{function="fetcher", hub="orders"}`:   0,
 	})
 	assert.Positive(t, series[`sexton_erase_held_total{type="events"}`])
-	assertEveryCountIsAMetric(t, r.logs(), series)
+	assertEveryCountIsAMetric(t, r.Output(), series)
 	_, text := r.get("/metrics")
 	problems, err := promlint.New(strings.NewReader(text)).Lint()
 	require.NoError(t, err)
@@ -88,7 +84,7 @@ func TestOneProcessDoesAllThreeJobs(t *testing.T) {
 	assert.Equal(t, http.StatusOK, code)
 	code, text = r.get("/api/status")
 	assert.Equal(t, http.StatusOK, code)
-	assert.Equal(t, 2, decodeStatus(t, text).Erase.Tasks["completed"])
+	assert.Equal(t, 2, harness.Decode[shown](t, text).Erase.Tasks["completed"])
 
 	r.stop()
 	r.logged(line{Msg: "check the settings"})
@@ -121,9 +117,9 @@ func assertEveryCountIsAMetric(t *testing.T, logs string, series map[string]int)
 }
 
 func TestSIGTERMFinishesWhatIsUnderWay(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 2)
+	h := newFixture(t, rig.Options{}, 2)
 	h.Settings["PURGE_BATCH_SIZE"], h.Settings["ERASE_CONCURRENCY"] = "20", "1"
-	released, release := h.gate()
+	released, release := h.Gate()
 	var deleting []chan struct{}
 	hold := func() func() {
 		arrived := make(chan struct{})
@@ -144,7 +140,7 @@ func TestSIGTERMFinishesWhatIsUnderWay(t *testing.T) {
 	})
 	r := h.run()
 	for _, arrived := range deleting {
-		h.await(arrived)
+		h.Await(arrived)
 	}
 	r.Signal(syscall.SIGTERM)
 	r.logged(line{Msg: "stopping"})
@@ -153,8 +149,8 @@ func TestSIGTERMFinishesWhatIsUnderWay(t *testing.T) {
 	r.exited()
 
 	assert.Empty(t, r.Stderr.String())
-	assert.Equal(t, 3, strings.Count(r.logs(), `"interrupted":true`))
-	left, err := h.Listing(h.ctx)
+	assert.Equal(t, 3, strings.Count(r.Output(), `"interrupted":true`))
+	left, err := h.Listing(h.Ctx)
 	require.NoError(t, err)
 	states, deleted := map[string]ledger.State{}, 0
 	for _, row := range h.Ledger.Rows() {
@@ -186,13 +182,13 @@ func TestSIGTERMFinishesWhatIsUnderWay(t *testing.T) {
 }
 
 func TestASecondCtrlCEndsItAtOnce(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 0)
-	released, release := h.gate()
+	h := newFixture(t, rig.Options{}, 0)
+	released, release := h.Gate()
 	defer release()
-	deleting, arrive := h.gate()
+	deleting, arrive := h.Gate()
 	h.Blobs.SetHook(before(http.MethodDelete, func() { arrive(); <-released }))
 	r := h.run()
-	h.await(deleting)
+	h.Await(deleting)
 	// Nothing shows when the process has taken the first, so they are sent until it ends.
 	for ticks := time.Tick(20 * time.Millisecond); ; {
 		r.Signal(syscall.SIGINT)
@@ -206,19 +202,19 @@ func TestASecondCtrlCEndsItAtOnce(t *testing.T) {
 }
 
 func TestTheStateGaugeAgreesWithTheStatus(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 0)
+	h := newFixture(t, rig.Options{}, 0)
 	h.Settings["PAYLOAD_CONTAINER_NAME"] = "another"
 	r := h.run()
 	r.ran("fetcher")
 	require.Equal(t, "stalled", h.status().Purge.State)
 	assertSeries(t, r.scrape(), map[string]int{`sexton_purge_state{hub="orders", state="stalled"}`: 1, `sexton_purge_state{hub="orders", state="active"}`: 0})
 
-	h.command(0, "disable", "--yes")
+	h.Expect(0, "disable", "--yes")
 	assertSeries(t, r.scrape(), map[string]int{`sexton_purge_state{hub="orders", state="purge_off"}`: 1, `sexton_purge_state{hub="orders", state="stalled"}`: 0})
 }
 
 func TestTheStatusKeyIsAskedOnceItIsSet(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 0)
+	h := newFixture(t, rig.Options{}, 0)
 	h.Settings["SEXTON_STATUS_KEY"] = "s3cret"
 	r := h.run()
 	code, _ := r.get("/api/status")
@@ -226,5 +222,5 @@ func TestTheStatusKeyIsAskedOnceItIsSet(t *testing.T) {
 	code, _ = r.get("/api/status?code=s3cret")
 	assert.Equal(t, http.StatusOK, code)
 	r.stop()
-	assert.NotRegexp(t, "s3cret|SEXTON_STATUS_KEY", r.logs())
+	assert.NotRegexp(t, "s3cret|SEXTON_STATUS_KEY", r.Output())
 }

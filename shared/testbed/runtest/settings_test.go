@@ -4,21 +4,19 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/testbed/cli"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/rig"
 )
 
 func TestRunRefusesWhatCannotWork(t *testing.T) {
 	t.Parallel()
+	h := harness.New(t)
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer taken.Close()
@@ -36,17 +34,14 @@ func TestRunRefusesWhatCannotWork(t *testing.T) {
 		`"127.0.0.1:" for "--liste`: {args: []string{"--listen", "127.0.0.1:"}, code: 2},
 		"address already in use":    {args: []string{"--listen", taken.Addr().String()}, code: 1},
 	} {
-		command, err := cli.Start(t.TempDir(), c.settings, append([]string{"run"}, c.args...)...)
-		require.NoError(t, err)
-		hung := time.AfterFunc(patience, command.Kill)
-		assert.Equal(t, c.code, command.Wait(), want)
-		hung.Stop()
-		assert.Contains(t, command.Stderr.String(), want)
+		result := h.With(c.settings).Sexton(append([]string{"run"}, c.args...)...)
+		assert.Equal(t, c.code, result.Code, want)
+		assert.Contains(t, result.Stderr, want)
 	}
 }
 
 func TestAWrongHubOrJobCostsOnlyItself(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 1)
+	h := newFixture(t, rig.Options{}, 1)
 	maps.Copy(h.Settings, map[string]string{
 		"HUBS__gone__TASKHUB_NAME": "gone", "HUBS__wrong__TASKHUB_NAME": "wrong", "HUBS__wrong__PURGE_MAX_RATE": "fast",
 		"SWEEP_RUN_BUDGET": "soon", "AzureWebJobs_eraser_Disabled": "true", "SERVICEBUS": "not read",
@@ -67,17 +62,17 @@ func TestAWrongHubOrJobCostsOnlyItself(t *testing.T) {
 	code, _ := r.get("/healthz")
 	assert.Equal(t, http.StatusOK, code)
 	r.stop()
-	assert.NoError(t, h.Verify(h.ctx))
+	assert.NoError(t, h.Verify(h.Ctx))
 	assert.Equal(t, map[string]int{"pending": 2}, h.countBy("sexton_erasure_task", "state"))
 
 	one := h.run("--hub", "gone")
 	one.logged(line{Msg: "summary", Hub: "gone"})
 	one.stop()
-	assert.NotContains(t, one.logs(), "orders")
+	assert.NotContains(t, one.Output(), "orders")
 }
 
 func TestAPurgeWithNoUsableHubStopsNoOtherJob(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 1)
+	h := newFixture(t, rig.Options{}, 1)
 	delete(h.Settings, "TASKHUB_NAME")
 	r := h.run()
 	r.ranAll()
@@ -88,22 +83,22 @@ func TestAPurgeWithNoUsableHubStopsNoOtherJob(t *testing.T) {
 }
 
 func TestANearMissStopsOnlyItsJob(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 1)
+	h := newFixture(t, rig.Options{}, 1)
 	h.Settings["PURGE_MAXRATE"] = "10"
 	r := h.run()
 	r.ranAll()
 	r.stop()
 	assert.Contains(t, r.logged(line{Msg: "summary", Function: "fetcher"}).Error, "did you mean PURGE_MAX_RATE?")
 	assert.Zero(t, h.Ledger.Stats().Fetches)
-	assert.Contains(t, h.command(2, "status").Stdout.String(), "PURGE_MAXRATE")
+	assert.Contains(t, h.Stdout(2, "status"), "PURGE_MAXRATE")
 	assert.Len(t, h.tables.Keys("Logs"), youngRows)
 	assert.Equal(t, map[string]int{"held": 1, "completed": 1}, h.countBy("sexton_erasure_task", "state"))
 }
 
 func TestThePurgeKeepsToItsScheduleWithoutServiceBus(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 0)
+	h := newFixture(t, rig.Options{}, 0)
 	h.Settings["PURGE_SCHEDULE"] = rig.Never
-	assert.Regexp(t, `"check": ?"purge.queues",\s*"verdict": ?"passed"`, h.command(0, "doctor", "--json").Stdout.String())
+	assert.Regexp(t, `"check": ?"purge.queues",\s*"verdict": ?"passed"`, h.Stdout(0, "doctor", "--json"))
 	fetches := h.Ledger.Stats().Fetches
 	r := h.run()
 	r.ran("sweeper", "eraser")
@@ -114,16 +109,15 @@ func TestThePurgeKeepsToItsScheduleWithoutServiceBus(t *testing.T) {
 	h.Settings["PURGE_SCHEDULE"] = "* * * * * *"
 	r = h.run()
 	r.ran("fetcher")
-	_, err := h.Seed(h.ctx, rig.Mix{rig.Owned: 5})
-	require.NoError(t, err)
-	require.NoError(t, h.AwaitReported(h.ctx))
+	h.Seed(rig.Mix{rig.Owned: 5})
+	require.NoError(t, h.AwaitReported(h.Ctx))
 	r.stop()
 	h.verify()
 }
 
 func TestRunRefusesAnAgeInBareMinutes(t *testing.T) {
-	h := newHarness(t, rig.Options{}, 0)
-	require.NoError(t, os.WriteFile(filepath.Join(h.app.Dir, "sexton.yaml"), []byte(strings.Replace(rules, "90d", "6m", 1)), 0o600))
+	h := newFixture(t, rig.Options{}, 0)
+	h.WriteFile("sexton.yaml", strings.Replace(rules, "90d", "6m", 1))
 	r := h.run()
 	r.ran("sweeper")
 	r.stop()

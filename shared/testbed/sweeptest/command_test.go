@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/testbed/cli"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/tableserver"
 )
 
@@ -21,9 +22,9 @@ func TestADryRunListsWhatTheRealRunDeletes(t *testing.T) {
 	before := s.Keys("Logs")
 	narrowed := sweepLogs("--partition-prefix", "eu-", "--filter", "Even eq true or PartitionKey eq 'us-old'")
 
-	text, _ := s.run(0, append(narrowed, "--dry-run")...)
+	text := s.Stdout(0, append(narrowed, "--dry-run")...)
 	assert.Regexp(t, `(?s)"eu-old" +"row-0000".*and 55 more.*Would delete +65\n`, text)
-	listing, _ := s.run(0, append(narrowed, "--dry-run", "--list")...)
+	listing := s.Stdout(0, append(narrowed, "--dry-run", "--list")...)
 	require.Equal(t, before, s.Keys("Logs"))
 	type listed struct {
 		Partition string `json:"partition_key"`
@@ -33,15 +34,15 @@ func TestADryRunListsWhatTheRealRunDeletes(t *testing.T) {
 	require.Len(t, selected, 65)
 	require.Equal(t, 65, strings.Count(listing, "\n"))
 
-	result, _ := s.run(0, append(narrowed, "--yes", "--json")...)
-	assert.Equal(t, outcome{Table: "Logs", Ending: "complete", Scanned: 75, Kept: 10, Selected: 65, Deleted: 65}, decode[outcome](t, result))
+	result := s.Stdout(0, append(narrowed, "--yes", "--json")...)
+	assert.Equal(t, outcome{Table: "Logs", Ending: "complete", Scanned: 75, Kept: 10, Selected: 65, Deleted: 65}, harness.Decode[outcome](t, result))
 	assert.Equal(t, slices.DeleteFunc(before, func(k tableserver.Key) bool { return slices.Contains(selected, listed(k)) }), s.Keys("Logs"))
 }
 
 func TestBadInputIsRefusedBeforeAnythingIsDeleted(t *testing.T) {
 	s := newSite(t)
 	s.fill("p", 3, old)
-	s.writeRules("sweeps:\n  logs: {table: Logs, older_than: 90d}\n")
+	s.WriteConfig("sweeps:\n  logs: {table: Logs, older_than: 90d}\n")
 	for cause, args := range map[string][]string{
 		"no terminal":                 sweepLogs(),
 		"Absent does not exist":       {"sweep", "--table", "Absent", "--older-than", "90d", "--yes"},
@@ -63,28 +64,28 @@ func TestBadInputIsRefusedBeforeAnythingIsDeleted(t *testing.T) {
 		"none of the others":          {"sweep", "--rule", "logs", "--older-than", "1s", "--yes"},
 		"sexton.yaml: logs":           {"sweep", "--rule", "log", "--yes"},
 	} {
-		_, stderr := s.run(2, args...)
+		stderr := s.Stderr(2, args...)
 		assert.Contains(t, stderr, cause)
 	}
-	s.writeRules("sweeps:\n  logs: {table: Logs, older_than: 90d, prefix: q}\n")
-	_, stderr := s.run(2, "sweep", "--rule", "logs", "--yes")
+	s.WriteConfig("sweeps:\n  logs: {table: Logs, older_than: 90d, prefix: q}\n")
+	stderr := s.Stderr(2, "sweep", "--rule", "logs", "--yes")
 	assert.Contains(t, stderr, `unknown key "prefix"`)
 	assert.Len(t, s.Keys("Logs"), 3)
 
 	// A wrong file is no concern of a command that does not use it.
-	s.run(0, sweepLogs("--yes")...)
+	s.Expect(0, sweepLogs("--yes")...)
 	assert.Empty(t, s.Keys("Logs"))
 }
 
 func TestARuleRunsByHandAndShowsInStatus(t *testing.T) {
 	s := newSite(t).withState()
 	keys := s.fill("p", 30, old)
-	s.writeRules("sweeps:\n  logs: {table: Logs, older_than: 90d}\n  trial: {table: Logs, older_than: 90d, dry_run: true}\n")
-	s.run(2, "sweep", "--rule", "trial", "--yes", "--dry-run=false")
-	s.run(0, "sweep", "--rule", "trial", "--yes")
+	s.WriteConfig("sweeps:\n  logs: {table: Logs, older_than: 90d}\n  trial: {table: Logs, older_than: 90d, dry_run: true}\n")
+	s.Expect(2, "sweep", "--rule", "trial", "--yes", "--dry-run=false")
+	s.Expect(0, "sweep", "--rule", "trial", "--yes")
 	require.Len(t, s.Keys("Logs"), 30)
 
-	_, stderr := s.run(3, "sweep", "--rule", "LOGS", "--max-deletes", "12", "--yes")
+	stderr := s.Stderr(3, "sweep", "--rule", "LOGS", "--max-deletes", "12", "--yes")
 	assert.Contains(t, stderr, "more old rows may be left")
 	assert.Equal(t, keys[12:], s.Keys("Logs"))
 	assert.Equal(t, status{
@@ -109,7 +110,7 @@ func TestFailuresGiveTheirExitCodeAndNoKey(t *testing.T) {
 			}
 			return c.fault
 		})
-		stdout, stderr := s.run(code, sweepLogs("--yes")...)
+		stdout, stderr := s.Expect(code, sweepLogs("--yes")...)
 		assert.Contains(t, stderr, c.says)
 		assert.Regexp(t, `Deleted +0\n`, stdout)
 		assert.NotContains(t, stdout+stderr, "secret")
@@ -121,12 +122,12 @@ func TestAnInterruptedRunTellsWhatItDeleted(t *testing.T) {
 	s.fill("a", 100, old)
 	s.fill("b", 10, old)
 	reached, release := s.hold("b")
-	command := s.start(sweepLogs("--yes", "--json")...)
-	<-reached
+	command := s.Start(sweepLogs("--yes", "--json")...)
+	s.Await(reached)
 	command.Signal(os.Interrupt)
 	release()
 	require.Equal(t, 130, command.Wait())
-	result := decode[outcome](t, command.Stdout.String())
+	result := harness.Decode[outcome](t, command.Stdout.String())
 	assert.Equal(t, "stopped", result.Ending)
 	assert.Equal(t, 110-len(s.Keys("Logs")), result.Deleted)
 }
@@ -134,7 +135,7 @@ func TestAnInterruptedRunTellsWhatItDeleted(t *testing.T) {
 func TestDoctorChecksEachRule(t *testing.T) {
 	s := newSite(t).withState()
 	s.fill("p", 3, old)
-	s.writeRules(`sweeps:
+	s.WriteConfig(`sweeps:
   good: {table: Logs, older_than: 90d}
   absent: {table: Absent, older_than: 90d}
   syntax: {table: Logs, older_than: 90d, filter: Even is true}
@@ -142,15 +143,15 @@ func TestDoctorChecksEachRule(t *testing.T) {
   undated: {table: Logs, older_than: 90d, age_key: date}
   unseen: {table: Logs, older_than: 90d, filter: not (Evn eq true)}
 `)
-	stdout, _ := s.run(1, "doctor", "--json")
+	stdout := s.Stdout(1, "doctor", "--json")
 	verdicts := map[string]string{}
-	for _, finding := range decode[struct {
+	for _, finding := range harness.Decode[struct {
 		Findings []struct{ Check, Verdict string }
 	}](t, stdout).Findings {
 		verdicts[finding.Check] += finding.Verdict + " "
 	}
 	assert.Equal(t, map[string]string{
-		"sweep.settings": "passed ", "sweep.checkpoints": "passed ", "sweep.rule.good": "passed ",
+		"sweep.Settings": "passed ", "sweep.checkpoints": "passed ", "sweep.rule.good": "passed ",
 		"sweep.rule.absent": "failed ", "sweep.rule.syntax": "failed ",
 		"sweep.rule.misspelt": "warning ", "sweep.rule.undated": "failed ", "sweep.rule.unseen": "failed ",
 	}, verdicts)

@@ -69,10 +69,8 @@ var recipeLine = regexp.MustCompile("(?m)^\\| ([^|]+) \\|[^|]+\\| `(tables?: [^`
 
 func TestEachRecipeOfTheManualSweepsAndRestoresOnAzurite(t *testing.T) {
 	s := newSite(t).withState()
-	emulator, err := azurite.Start(storage.Table)
-	require.NoError(t, err)
-	t.Cleanup(emulator.Close)
-	s.settings["TABLE_STORAGE_CONNECTION_STRING"], s.settings["BLOB_STORAGE_CONNECTION_STRING"] = emulator.ConnectionString(), s.settings["AzureWebJobsStorage"]
+	emulator := azurite.For(t, storage.Table)
+	s.Settings["TABLE_STORAGE_CONNECTION_STRING"], s.Settings["BLOB_STORAGE_CONNECTION_STRING"] = emulator.ConnectionString(), s.Settings["AzureWebJobsStorage"]
 	service, err := aztables.NewServiceClientFromConnectionString(emulator.ConnectionString(), nil)
 	require.NoError(t, err)
 	add := func(row written, at time.Time) {
@@ -121,16 +119,16 @@ func TestEachRecipeOfTheManualSweepsAndRestoresOnAzurite(t *testing.T) {
 			staying = append(staying, row)
 		}
 	}
-	s.writeRules(rules)
+	s.WriteConfig(rules)
 	before := readAll(t, service)
 
-	stdout, stderr := s.run(0, "sweep", "--all", "--yes")
+	stdout, stderr := s.Expect(0, "sweep", "--all", "--yes")
 	assert.NotContains(t, stderr, "Warning")
 	assert.Equal(t, 4, strings.Count(stdout, "dropped, with 1 rows"), stdout)
 	assert.ElementsMatch(t, staying, slices.Collect(maps.Keys(readAll(t, service))))
 
 	for i := range recipes {
-		s.run(0, "sweep", "restore", "--rule", fmt.Sprint("r", i), "--yes")
+		s.Expect(0, "sweep", "restore", "--rule", fmt.Sprint("r", i), "--yes")
 	}
 	assert.Equal(t, before, readAll(t, service))
 }

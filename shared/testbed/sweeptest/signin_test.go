@@ -14,16 +14,15 @@ import (
 	"sexton/shared/azure/storage"
 	"sexton/shared/testbed/azurite"
 	"sexton/shared/testbed/entra"
+	"sexton/shared/testbed/harness"
 )
 
 func TestEveryWayToSignInWorksOnAzurite(t *testing.T) {
 	s := newSite(t)
-	tokens, err := entra.Start(s.dir, time.Hour)
+	tokens, err := entra.Start(s.Dir, time.Hour)
 	require.NoError(t, err)
 	t.Cleanup(tokens.Close)
-	emulator, err := azurite.StartTLS(storage.Table, tokens.CertFile, tokens.KeyFile)
-	require.NoError(t, err)
-	t.Cleanup(emulator.Close)
+	emulator := azurite.ForTLS(t, storage.Table, tokens.CertFile, tokens.KeyFile)
 	service, err := aztables.NewServiceClientFromConnectionString(emulator.ConnectionString(),
 		&aztables.ClientOptions{ClientOptions: azcore.ClientOptions{Transport: tokens.Client()}})
 	require.NoError(t, err)
@@ -47,10 +46,10 @@ func TestEveryWayToSignInWorksOnAzurite(t *testing.T) {
 				`{"PartitionKey":%q,"RowKey":"%d","At":"2020-01-01T00:00:00Z","At@odata.type":"Edm.DateTime"}`, partition, row), nil)
 			require.NoError(t, err)
 		}
-		s.settings = tokens.Settings()
-		s.settings[setting[0]] = setting[1]
-		stdout, stderr := s.run(0, sweepLogs("--age-property", "At", "--yes", "--json")...)
-		assert.Equal(t, 4, decode[outcome](t, stdout).Deleted, way)
+		s.Settings = tokens.Settings()
+		s.Settings[setting[0]] = setting[1]
+		stdout, stderr := s.Expect(0, sweepLogs("--age-property", "At", "--yes", "--json")...)
+		assert.Equal(t, 4, harness.Decode[outcome](t, stdout).Deleted, way)
 		assert.NotContains(t, stdout+stderr, "sig=", way)
 		left, err := client.NewListEntitiesPager(nil).NextPage(t.Context())
 		require.NoError(t, err)

@@ -9,15 +9,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/testbed/blobserver"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/tableserver"
 )
 
 // withBlobs gives the site one Blob account, under each of those settings.
 func (s *site) withBlobs(settings ...string) *blobserver.Server {
 	blobs := blobserver.Start(blobserver.Options{})
-	s.t.Cleanup(blobs.Close)
+	s.Cleanup(blobs.Close)
 	for _, setting := range settings {
-		s.settings[setting] = blobs.ConnectionString()
+		s.Settings[setting] = blobs.ConnectionString()
 	}
 	return blobs
 }
@@ -32,8 +33,8 @@ func readOnly(w http.ResponseWriter, r *http.Request, service http.Handler) {
 
 func (s *site) withAccount(name string, options tableserver.Options) *site {
 	server := tableserver.Start(options)
-	s.t.Cleanup(server.Close)
-	s.settings["TABLE_STORAGE_"+name+"_CONNECTION_STRING"] = server.ConnectionString()
+	s.Cleanup(server.Close)
+	s.Settings["TABLE_STORAGE_"+name+"_CONNECTION_STRING"] = server.ConnectionString()
 	return &site{Server: server}
 }
 
@@ -43,20 +44,20 @@ func TestAPatternListsItsTables(t *testing.T) {
 		s.Put(name, tableserver.Entity{Key: tableserver.Key{Partition: "p"}, Timestamp: time.Now().Add(-old)})
 	}
 	args := []string{"sweep", "--tables", "logs{time:yyyyMM}", "--older-than", "90d", "--drop"}
-	stdout, stderr := s.run(0, append(args, "--dry-run")...)
+	stdout, stderr := s.Expect(0, append(args, "--dry-run")...)
 	assert.Regexp(t, `Tables:  2\n  Logs202001 \(to drop.*\n  LOGS202002 \(to drop`, stderr)
 	assert.Regexp(t, `LOGS202002 +would drop it`, stdout)
 	require.Len(t, s.Tables(), 3)
 
-	stdout, _ = s.run(0, append(args, "--yes", "--json")...)
+	stdout = s.Stdout(0, append(args, "--yes", "--json")...)
 	assert.Equal(t, []outcome{
 		{Table: "Logs202001", Ending: "complete", Scanned: 1, Selected: 1, Deleted: 1}, {Table: "LOGS202002", Ending: "complete", Scanned: 1, Selected: 1, Deleted: 1},
-	}, decode[struct{ Tables []outcome }](t, stdout).Tables)
+	}, harness.Decode[struct{ Tables []outcome }](t, stdout).Tables)
 	assert.Equal(t, []string{"Other202001"}, s.Tables())
 
-	_, stderr = s.run(0, append(args, "--yes")...)
+	stderr = s.Stderr(0, append(args, "--yes")...)
 	assert.Contains(t, stderr, "Warning: no table matches")
-	_, stderr = s.run(2, "sweep", "--tables", "logs*", "--older-than", "90d", "--yes")
+	stderr = s.Stderr(2, "sweep", "--tables", "logs*", "--older-than", "90d", "--yes")
 	assert.Contains(t, stderr, "no table matches")
 }
 
@@ -68,16 +69,16 @@ func TestEachAccountIsSweptAloneAndShowsInStatus(t *testing.T) {
 	eu.fill("p", 3, old)
 	eu.fill("just written", 1, 2*time.Hour)
 
-	_, stderr := s.run(0, "sweep", "--account", "eu-west", "--table", "Logs", "--older-than", "1h", "--yes")
+	stderr := s.Stderr(0, "sweep", "--account", "eu-west", "--table", "Logs", "--older-than", "1h", "--yes")
 	assert.Contains(t, stderr, "storage's clock is 2h0m0s behind")
 	assert.NotContains(t, stderr, "is not a setting")
 	assert.Len(t, eu.Keys("Logs"), 1)
-	_, stderr = s.run(2, sweepLogs("--account", "us", "--yes")...)
+	stderr = s.Stderr(2, sweepLogs("--account", "us", "--yes")...)
 	assert.Contains(t, stderr, "TABLE_STORAGE_US_CONNECTION_STRING is not set")
 	require.Len(t, s.Keys("Logs"), 2)
 
-	s.run(0, sweepLogs("--yes")...)
-	text, _ := s.run(0, "status")
+	s.Expect(0, sweepLogs("--yes")...)
+	text := s.Stdout(0, "status")
 	assert.Regexp(t, `Logs in eu_west at .* deleted 3,.*\n.* Logs at .* deleted 2,`, text)
 }
 
@@ -85,11 +86,11 @@ func TestAllRunsEveryRuleAndResumesFromItsCheckpoint(t *testing.T) {
 	s := newSite(t)
 	s.fill("a", 40, young)
 	s.fill("b", 30, old)
-	s.writeRules("sweeps:\n  lost: {account: us, table: Logs, older_than: 1d}\n  recent: {table: Logs, older_than: 90d}\n")
+	s.WriteConfig("sweeps:\n  lost: {account: us, table: Logs, older_than: 1d}\n  recent: {table: Logs, older_than: 90d}\n")
 	scanned := func(more ...string) int {
-		stdout, stderr := s.run(1, append([]string{"sweep", "--all", "--yes", "--json"}, more...)...)
+		stdout, stderr := s.Expect(1, append([]string{"sweep", "--all", "--yes", "--json"}, more...)...)
 		assert.Contains(t, stderr, "rule lost: TABLE_STORAGE_US_CONNECTION_STRING")
-		return decode[struct{ Rules []outcome }](t, stdout).Rules[1].Scanned
+		return harness.Decode[struct{ Rules []outcome }](t, stdout).Rules[1].Scanned
 	}
 	assert.Equal(t, 50, scanned("--max-deletes", "10"), "without host storage")
 	s.withBlobs("AzureWebJobsStorage")
@@ -99,11 +100,11 @@ func TestAllRunsEveryRuleAndResumesFromItsCheckpoint(t *testing.T) {
 	assert.Equal(t, 40, scanned(), "a new pass starts although none is due")
 
 	// The function shares that checkpoint, and a rule without its account fails only itself.
-	app := s.serve()
-	require.Error(t, app.tick())
+	app := s.StartInstance()
+	require.Error(t, app.Tick("sweeper"))
 	assert.Equal(t, "done", s.status().Rules[1].State)
-	require.Len(t, app.summaries(), 1)
-	assert.Zero(t, app.summaries()[0].RulesDue)
+	require.Len(t, summaries(app), 1)
+	assert.Zero(t, summaries(app)[0].RulesDue)
 }
 
 func TestNothingGoesWithoutItsArchive(t *testing.T) {
@@ -111,37 +112,37 @@ func TestNothingGoesWithoutItsArchive(t *testing.T) {
 	keys := s.fill("secret", 120, old)
 	archived := sweepLogs("--archive", "swept", "--yes")
 	restore := []string{"sweep", "restore", "--table", "logs", "--archive", "swept", "--yes"}
-	_, stderr := s.run(2, archived...)
+	stderr := s.Stderr(2, archived...)
 	assert.Contains(t, stderr, "BLOB_STORAGE_CONNECTION_STRING is not set")
 	blobs := s.withBlobs("BLOB_STORAGE_CONNECTION_STRING")
-	_, stderr = s.run(2, restore...)
+	stderr = s.Stderr(2, restore...)
 	assert.Contains(t, stderr, "does not exist")
 	blobs.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationPermissionMismatch"))
-	_, stderr = s.run(2, archived...)
+	stderr = s.Stderr(2, archived...)
 	assert.Regexp(t, "may not read whether .* allows anonymous reads.*Storage Blob Data Contributor.*BLOB_STORAGE_", stderr)
 	blobs.SetHook(readOnly)
-	_, stderr = s.run(1, archived...)
+	stderr = s.Stderr(1, archived...)
 	assert.Regexp(t, "Storage Blob Data Contributor.*BLOB_STORAGE_", stderr)
 	require.Equal(t, keys, s.Keys("Logs"))
 
 	blobs.SetHook(nil)
-	s.run(0, archived...)
-	s.run(0, append(restore, "--dry-run")...)
+	s.Expect(0, archived...)
+	s.Expect(0, append(restore, "--dry-run")...)
 	require.Empty(t, s.Keys("Logs"))
-	s.run(0, append(restore, "--into", "Copy")...)
+	s.Expect(0, append(restore, "--into", "Copy")...)
 	assert.Equal(t, keys, s.Keys("Copy"))
 
 	// Another account gets these rows only if it asks for their folder.
 	eu := s.withAccount("EU", tableserver.Options{})
-	_, stderr = s.run(2, append(restore, "--account", "eu")...)
+	stderr = s.Stderr(2, append(restore, "--account", "eu")...)
 	folder := "127.0.0.1-" + new(s.Account().Endpoint).Port() + "-devstoreaccount1"
 	assert.Contains(t, stderr, "--from picks another account's folder: "+folder)
-	s.run(0, append(restore, "--account", "eu", "--from", folder)...)
+	s.Expect(0, append(restore, "--account", "eu", "--from", folder)...)
 	assert.Equal(t, s.Properties("Copy"), eu.Properties("Logs"))
 
 	blobs.Put("swept", folder+"/logs/2020-01-01/00/000000-x.jsonl.gz", blobserver.Blob{Content: []byte("damaged")})
-	s.run(0, append(restore, "--since", "2020-01-02", "--dry-run")...)
-	stdout, stderr := s.run(3, restore...)
+	s.Expect(0, append(restore, "--since", "2020-01-02", "--dry-run")...)
+	stdout, stderr := s.Expect(3, restore...)
 	assert.Contains(t, stderr, "blobs unreadable 1")
 	assert.NotContains(t, stdout+stderr, "secret")
 	assert.Equal(t, keys, s.Keys("Logs"))

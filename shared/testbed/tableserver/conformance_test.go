@@ -36,9 +36,7 @@ func TestConformance(t *testing.T) {
 		conform(t, server.ConnectionString())
 	})
 	t.Run("Azurite", func(t *testing.T) {
-		emulator, err := azurite.Start(storage.Table)
-		require.NoError(t, err)
-		t.Cleanup(emulator.Close)
+		emulator := azurite.For(t, storage.Table)
 		conform(t, emulator.ConnectionString())
 	})
 	if connection := os.Getenv(realAccount); connection != "" {

@@ -16,6 +16,9 @@ import (
 )
 
 func TestMicrosoftsClientReadsTheStandIn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short starts no Node")
+	}
 	root, err := checkout.Root()
 	require.NoError(t, err)
 	modules := filepath.Join(root, ".tools/durabletask/node_modules")

@@ -4,6 +4,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/database"
 	"sexton/shared/testbed/erasetest"
 	"sexton/shared/testbed/tableserver"
@@ -110,7 +112,8 @@ func (b *bench) measure(kind database.Kind, yaml string, settings map[string]str
 		return measurement{}, err
 	}
 	defer db.Close()
-	app, err := erasetest.NewApp(b.dir, db, yaml, settings)
+	app := &erasetest.App{DB: db}
+	settings, err = app.Init(b.dir, yaml, settings)
 	if err != nil {
 		return measurement{}, err
 	}
@@ -118,12 +121,12 @@ func (b *bench) measure(kind database.Kind, yaml string, settings map[string]str
 		return measurement{}, err
 	}
 	started := time.Now()
-	command, err := app.Run(0, "run", "--json")
+	command, err := cli.Run(b.dir, settings, 0, "erase", "run", "--json")
 	if err != nil {
 		return measurement{}, err
 	}
 	m := measurement{took: time.Since(started), memory: command.PeakMemory()}
-	m.RunResult, err = erasetest.ResultOf(command)
+	err = json.Unmarshal([]byte(command.Stdout.String()), &m.RunResult)
 	return m, errors.Join(err, check(app))
 }
 

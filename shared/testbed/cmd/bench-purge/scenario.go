@@ -151,12 +151,9 @@ func (s scenario) purge(ctx context.Context, r *rig.Rig, hubs []*rig.Rig) (peak 
 	case model:
 		return 0, runModel(ctx, r.Settings)
 	case drain:
-		command, err := cli.Start(os.TempDir(), r.Settings, "drain")
+		command, err := cli.Run(os.TempDir(), r.Settings, 0, "drain")
 		if err != nil {
 			return 0, err
-		}
-		if code := command.Wait(); code != 0 {
-			return 0, fmt.Errorf("exit code %d: %s", code, command.Stderr.String())
 		}
 		return command.PeakMemory(), nil
 	}

@@ -185,12 +185,9 @@ func (s scenario) runSexton(_ context.Context, server *tableserver.Server) (int6
 		defer blobs.Close()
 		settings["BLOB_STORAGE_CONNECTION_STRING"], args = blobs.ConnectionString(), append(args, "--archive", "swept")
 	}
-	command, err := cli.Start(os.TempDir(), settings, args...)
+	command, err := cli.Run(os.TempDir(), settings, 0, args...)
 	if err != nil {
 		return 0, err
-	}
-	if code := command.Wait(); code != 0 {
-		return 0, fmt.Errorf("sexton exited with %d:\n%s", code, command.Stderr.String())
 	}
 	var counts struct{ Deleted, Archived int64 }
 	if err := json.Unmarshal([]byte(command.Stdout.String()), &counts); err != nil {

@@ -57,15 +57,8 @@ func run() (err error) {
 		"collect plan --out plan.jsonl --longest-signal-delay 0 --grace 1s --price-per-gb 0.018",
 		"collect apply plan.jsonl --no-other-hubs --wait 0 --without-soft-delete --delete-rate 100 --yes",
 	} {
-		fmt.Printf("\n$ sexton %s\n", command)
-		sexton, err := cli.Start(dir, r.Settings, strings.Fields(command)...)
-		if err != nil {
+		if err := cli.Show(dir, r.Settings, 0, strings.Fields(command)...); err != nil {
 			return err
-		}
-		code := sexton.Wait()
-		fmt.Print(sexton.Stderr.String(), sexton.Stdout.String())
-		if code != 0 {
-			return fmt.Errorf("exit code %d", code)
 		}
 	}
 	present, err := collecttest.Present(ctx, r.Payloads)

@@ -12,6 +12,7 @@ import (
 
 	"sexton/shared/azure/storage"
 	"sexton/shared/testbed/azurite"
+	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/database"
 	"sexton/shared/testbed/erasetest"
 )
@@ -62,9 +63,11 @@ func main() {
 }
 
 type demo struct {
-	app    *erasetest.App
-	events erasetest.Table
-	files  erasetest.Container
+	dir      string
+	settings map[string]string
+	app      *erasetest.App
+	events   erasetest.Table
+	files    erasetest.Container
 }
 
 func run(ctx context.Context) error {
@@ -89,9 +92,9 @@ func run(ctx context.Context) error {
 	}
 	defer func() { _ = os.RemoveAll(dir) }() // a temporary folder
 
-	var d demo
+	d := demo{dir: dir, app: &erasetest.App{DB: db}}
 	var appErr, tableErr, containerErr error
-	d.app, appErr = erasetest.NewApp(dir, db, yaml, map[string]string{
+	d.settings, appErr = d.app.Init(dir, yaml, map[string]string{
 		"TABLE_STORAGE_CONNECTION_STRING": tables.ConnectionString(), "BLOB_STORAGE_CONNECTION_STRING": blobs.ConnectionString(),
 	})
 	d.events, tableErr = erasetest.CreateTable(ctx, tables.ConnectionString(), "event")
@@ -130,7 +133,7 @@ COMMIT;`
 		return err
 	}
 	for _, args := range [][]string{{"preview", "tenant", "t1"}, {"run"}, {"show", "1"}} {
-		command, err := d.app.Run(0, args...)
+		command, err := cli.Run(d.dir, d.settings, 0, append([]string{"erase"}, args...)...)
 		if err != nil {
 			return err
 		}

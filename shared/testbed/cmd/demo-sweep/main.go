@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
@@ -104,18 +103,8 @@ func fill(ctx context.Context, client *aztables.Client, rows []row) error {
 }
 
 func sweep(emulator *azurite.Server, flag string) error {
-	args := []string{"sweep", "--table", tableName, "--age-property", "LoggedAt", "--older-than", "90d", flag}
-	fmt.Println("\n$ sexton", strings.Join(args, " "))
-	command, err := cli.Start(os.TempDir(), map[string]string{"TABLE_STORAGE_CONNECTION_STRING": emulator.ConnectionString()}, args...)
-	if err != nil {
-		return err
-	}
-	code := command.Wait()
-	fmt.Print(command.Stderr.String(), command.Stdout.String())
-	if code != 0 {
-		return fmt.Errorf("sexton exited with %d", code)
-	}
-	return nil
+	settings := map[string]string{"TABLE_STORAGE_CONNECTION_STRING": emulator.ConnectionString()}
+	return cli.Show(os.TempDir(), settings, 0, "sweep", "--table", tableName, "--age-property", "LoggedAt", "--older-than", "90d", flag)
 }
 
 // verify lists the table with the plain SDK.

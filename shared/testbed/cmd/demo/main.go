@@ -91,7 +91,7 @@ func purgeLeftovers(ctx context.Context, r *rig.Rig) error {
 	settings := maps.Clone(r.Settings)
 	settings["PAYLOAD_UNMARKED"] = "delete"
 	// Another owner's blobs and the bad tokens stay on the list.
-	if err := show(settings, 3, "leftovers", "purge", "--yes"); err != nil {
+	if err := cli.Show(os.TempDir(), settings, 3, "leftovers", "purge", "--yes"); err != nil {
 		return err
 	}
 	r.UnmarkedDeleted = true

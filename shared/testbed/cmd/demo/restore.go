@@ -33,33 +33,18 @@ func drainAndRestore(ctx context.Context) (err error) {
 		settings[setting] = r.Settings[setting]
 	}
 	fmt.Printf("\nNow by hand, on a stand-in account with soft delete, and with only\n%s.\n", strings.Join(requiredSettings, ", "))
-	if err := show(settings, 0, "drain"); err != nil {
+	if err := cli.Show(os.TempDir(), settings, 0, "drain"); err != nil {
 		return err
 	}
 	if err := r.Verify(ctx); err != nil {
 		return err
 	}
-	if err := show(settings, 0, "restore", "--since", "1h", "--name", name, "--yes"); err != nil {
+	if err := cli.Show(os.TempDir(), settings, 0, "restore", "--since", "1h", "--name", name, "--yes"); err != nil {
 		return err
 	}
 	if after, exists := r.Blobs.Get(rig.Container, name); !exists || !bytes.Equal(before.Content, after.Content) {
 		return errors.New("the blob did not come back as it was")
 	}
 	fmt.Println("Checked the container: that blob is back, byte for byte.")
-	return nil
-}
-
-// show runs a command, which must exit with that code, and prints its output.
-func show(settings map[string]string, code int, args ...string) error {
-	fmt.Println("\n$ sexton", strings.Join(args, " "))
-	command, err := cli.Start(os.TempDir(), settings, args...)
-	if err != nil {
-		return err
-	}
-	exited := command.Wait()
-	fmt.Print(command.Stderr.String(), command.Stdout.String())
-	if exited != code {
-		return fmt.Errorf("it exited with %d", exited)
-	}
 	return nil
 }

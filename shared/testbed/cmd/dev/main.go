@@ -114,11 +114,12 @@ func run(contract ledger.Contract, withHost bool) (err error) {
 	maps.DeleteFunc(settings, func(name, _ string) bool { return strings.HasSuffix(name, "_Disabled") })
 	settings["TABLE_STORAGE_CONNECTION_STRING"] = tables.ConnectionString()
 	settings["BLOB_STORAGE_CONNECTION_STRING"] = settings["PAYLOAD_STORAGE_CONNECTION_STRING"]
-	app, err := erasetest.NewApp(dir, db, rules, settings)
+	app := &erasetest.App{DB: db}
+	settings, err = app.Init(dir, rules, settings)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(seedLogs(ctx, tables), seedTenants(ctx, app), saveSettings(dir, app.Settings)); err != nil {
+	if err := errors.Join(seedLogs(ctx, tables), seedTenants(ctx, app, settings), saveSettings(dir, settings)); err != nil {
 		return err
 	}
 	if withHost {
@@ -127,8 +128,8 @@ func run(contract ledger.Contract, withHost bool) (err error) {
 		}
 	}
 	fmt.Printf("The testbed is running with these settings:\n\n")
-	for _, name := range slices.Sorted(maps.Keys(app.Settings)) {
-		fmt.Printf("  %s='%s'\n", name, app.Settings[name])
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		fmt.Printf("  %s='%s'\n", name, settings[name])
 	}
 	fmt.Printf(tour, dir, filepath.Join(root, "dist"))
 	<-ctx.Done()
@@ -144,9 +145,9 @@ func seedLogs(ctx context.Context, tables *azurite.Server) error {
 }
 
 // seedTenants gives t1 and t10 data everywhere. Only t10 still exists.
-func seedTenants(ctx context.Context, app *erasetest.App) error {
-	events, tableErr := erasetest.CreateTable(ctx, app.Settings["TABLE_STORAGE_CONNECTION_STRING"], "event")
-	files, containerErr := erasetest.CreateContainer(ctx, app.Settings["BLOB_STORAGE_CONNECTION_STRING"], "files")
+func seedTenants(ctx context.Context, app *erasetest.App, settings map[string]string) error {
+	events, tableErr := erasetest.CreateTable(ctx, settings["TABLE_STORAGE_CONNECTION_STRING"], "event")
+	files, containerErr := erasetest.CreateContainer(ctx, settings["BLOB_STORAGE_CONNECTION_STRING"], "files")
 	if err := errors.Join(tableErr, containerErr, app.CreateTables()); err != nil {
 		return err
 	}

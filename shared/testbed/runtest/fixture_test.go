@@ -1,7 +1,6 @@
 package runtest
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -17,15 +16,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/testbed/blobserver"
-	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/database"
 	"sexton/shared/testbed/erasetest"
+	"sexton/shared/testbed/harness"
 	"sexton/shared/testbed/rig"
 	"sexton/shared/testbed/tableserver"
 )
-
-// patience only keeps a broken test from hanging.
-const patience = 3 * time.Minute
 
 const rules = `sweeps:
   logs: {table: Logs, older_than: 90d}
@@ -45,40 +41,28 @@ const (
 
 var mix = rig.Mix{rig.Owned: 60, rig.Foreign: 4, rig.Leased: 1, rig.Absent: 2, rig.Legacy: 1, rig.OutOfScope: 1}
 
-// harness has work for all three jobs, and settings without Service Bus or a schedule.
-type harness struct {
-	*rig.Rig
-	t      *testing.T
-	ctx    context.Context
+// fixture has work for all three jobs, and settings without Service Bus or a schedule.
+type fixture struct {
+	harness.Rigged
 	app    *erasetest.App
 	tables *tableserver.Server
 	seeded []rig.Seeded
 }
 
-func newHarness(t *testing.T, options rig.Options, deletedTenants int) *harness {
+func newFixture(t *testing.T, options rig.Options, deletedTenants int) *fixture {
 	t.Helper()
 	t.Parallel()
-	h := &harness{t: t, tables: tableserver.Start(tableserver.Options{})}
+	h := &fixture{Rigged: harness.New(t).StartRig(options), tables: tableserver.Start(tableserver.Options{})}
 	t.Cleanup(h.tables.Close)
-	db, err := new(database.Servers).Create(database.SQLite)
+	h.app = &erasetest.App{DB: new(database.Servers).For(t, database.SQLite)}
+	erasing, err := h.app.Init(h.Dir, rules, map[string]string{"TABLE_STORAGE_CONNECTION_STRING": h.tables.ConnectionString()})
 	require.NoError(t, err)
-	t.Cleanup(db.Close)
-	// This builds the binary, which must not count against the patience.
-	h.app, err = erasetest.NewApp(t.TempDir(), db, rules, map[string]string{"TABLE_STORAGE_CONNECTION_STRING": h.tables.ConnectionString()})
-	require.NoError(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	t.Cleanup(cancel)
-	h.ctx = ctx
-	h.Rig, err = rig.Start(ctx, options)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, h.Close()) })
 	maps.DeleteFunc(h.Settings, func(name, _ string) bool {
 		return name == "SERVICEBUS" || strings.HasPrefix(name, "PURGE_") || strings.HasSuffix(name, "_Disabled")
 	})
-	maps.Copy(h.Settings, h.app.Settings)
+	maps.Copy(h.Settings, erasing)
 
-	h.seeded, err = h.Seed(ctx, mix)
-	require.NoError(t, err)
+	h.seeded = h.Seed(mix)
 	for i := range oldRows + youngRows {
 		row := tableserver.Entity{Key: tableserver.Key{Partition: "young", Row: fmt.Sprint(i)}}
 		if i < oldRows {
@@ -101,41 +85,22 @@ func newHarness(t *testing.T, options rig.Options, deletedTenants int) *harness 
 }
 
 // verify asks the stores themselves whether each job did all its work, and no more.
-func (h *harness) verify() {
-	h.t.Helper()
-	assert.NoError(h.t, h.Verify(h.ctx))
+func (h *fixture) verify() {
+	h.Helper()
+	assert.NoError(h, h.Verify(h.Ctx))
 	left := map[string]int{}
 	for _, key := range h.tables.Keys("Logs") {
 		left[key.Partition]++
 	}
-	assert.Equal(h.t, map[string]int{"young": youngRows}, left)
-	assert.Equal(h.t, map[string]int{liveTenant: rowsOfATenant}, erasetest.Filled(h.tables))
-	assert.Equal(h.t, map[string]int{liveTenant: eventsOfATenant}, h.countBy("Event", "OrganizationId"))
+	assert.Equal(h, map[string]int{"young": youngRows}, left)
+	assert.Equal(h, map[string]int{liveTenant: rowsOfATenant}, erasetest.Filled(h.tables))
+	assert.Equal(h, map[string]int{liveTenant: eventsOfATenant}, h.countBy("Event", "OrganizationId"))
 }
 
-func (h *harness) countBy(table, column string) map[string]int {
+func (h *fixture) countBy(table, column string) map[string]int {
 	counts, err := h.app.CountBy(table, column)
-	require.NoError(h.t, err)
+	require.NoError(h, err)
 	return counts
-}
-
-// command runs sexton to its end.
-func (h *harness) command(exitCode int, args ...string) *cli.Command {
-	h.t.Helper()
-	command, err := cli.Start(h.app.Dir, h.Settings, args...)
-	require.NoError(h.t, err)
-	defer context.AfterFunc(h.ctx, command.Kill)()
-	require.Equal(h.t, exitCode, command.Wait(), "%s%s", &command.Stdout, &command.Stderr)
-	return command
-}
-
-func (h *harness) await(signal <-chan struct{}) {
-	h.t.Helper()
-	select {
-	case <-signal:
-	case <-h.ctx.Done():
-		require.FailNow(h.t, "the signal never came")
-	}
 }
 
 // before returns a hook that calls wait before it serves a request with that method.
@@ -150,23 +115,13 @@ func before(method string, wait func()) blobserver.Hook {
 
 // replica is one process of `sexton run`.
 type replica struct {
-	*cli.Command
-	h *harness
+	*harness.Command
+	h *fixture
 }
 
-func (h *harness) run(args ...string) replica {
-	command, err := cli.Start(h.app.Dir, h.Settings, append([]string{"run", "--listen", "127.0.0.1:0"}, args...)...)
-	require.NoError(h.t, err)
-	r := replica{command, h}
-	h.t.Cleanup(func() {
-		if r.Kill(); h.t.Failed() {
-			h.t.Logf("%.4000s", r.logs())
-		}
-	})
-	return r
+func (h *fixture) run(args ...string) replica {
+	return replica{h.Start(append([]string{"run", "--listen", "127.0.0.1:0"}, args...)...), h}
 }
-
-func (r replica) logs() string { return r.Stdout.String() + r.Stderr.String() }
 
 // line is the part of a log line that is read here.
 type line struct {
@@ -176,26 +131,14 @@ type line struct {
 
 // logged waits for a line that has the message, and the function and hub if they are given.
 func (r replica) logged(want line) line {
-	r.h.t.Helper()
-	for ended := false; ; {
-		for got := range cli.Lines[line](r.logs()) {
-			if got.Msg == want.Msg && (want.Function == "" || got.Function == want.Function) && (want.Hub == "" || got.Hub == want.Hub) {
-				return got
-			}
-		}
-		require.False(r.h.t, ended, "no line %+v", want)
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-r.Done():
-			ended = true
-		case <-r.h.ctx.Done():
-			ended = true
-		}
-	}
+	r.h.Helper()
+	return harness.AwaitLog(r.Command, func(got line) bool {
+		return got.Msg == want.Msg && (want.Function == "" || got.Function == want.Function) && (want.Hub == "" || got.Hub == want.Hub)
+	})
 }
 
 func (r replica) ran(functions ...string) {
-	r.h.t.Helper()
+	r.h.Helper()
 	for _, function := range functions {
 		r.logged(line{Msg: "summary", Function: function})
 	}
@@ -204,42 +147,41 @@ func (r replica) ran(functions ...string) {
 func (r replica) ranAll() { r.ran("fetcher", "sweeper", "eraser") }
 
 func (r replica) stop() {
-	r.h.t.Helper()
+	r.h.Helper()
 	r.Signal(syscall.SIGTERM)
 	r.exited()
 }
 
 func (r replica) exited() {
-	r.h.t.Helper()
-	r.h.await(r.Done())
-	assert.Zero(r.h.t, r.Wait())
+	r.h.Helper()
+	assert.Zero(r.h, r.Wait())
 	r.logged(line{Msg: "stopped"})
-	assert.NoError(r.h.t, rig.CheckLogs(r.logs()))
-	assert.NotContains(r.h.t, r.logs(), "tenant-")
+	r.h.CheckLogs(r.Output())
+	assert.NotContains(r.h, r.Output(), "tenant-")
 }
 
 func (r replica) get(path string) (status int, body string) {
-	r.h.t.Helper()
+	r.h.Helper()
 	response, err := http.Get("http://" + r.logged(line{Msg: "listening"}).Address + path)
-	require.NoError(r.h.t, err)
+	require.NoError(r.h, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	require.NoError(r.h.t, err)
+	require.NoError(r.h, err)
 	return response.StatusCode, string(text)
 }
 
 // scrape reads the metrics with Prometheus's parser. A key is a series, such as name{hub="orders"}.
 func (r replica) scrape() map[string]int {
-	r.h.t.Helper()
+	r.h.Helper()
 	status, body := r.get("/metrics")
-	require.Equal(r.h.t, http.StatusOK, status)
+	require.Equal(r.h, http.StatusOK, status)
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(strings.NewReader(body))
-	require.NoError(r.h.t, err)
+	require.NoError(r.h, err)
 	series := map[string]int{}
 	for _, family := range families {
 		samples, err := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, family)
-		require.NoError(r.h.t, err)
+		require.NoError(r.h, err)
 		for _, sample := range samples {
 			series[sample.Metric.String()] = int(sample.Value)
 		}
