@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/azure/storage"
+	"sexton/shared/core/fault"
 	"sexton/shared/testbed/azurite"
 )
 
@@ -78,7 +79,7 @@ func (s suite) read(name string) error {
 func (s suite) refused(err error, status int, code string) {
 	s.Helper()
 	require.Error(s, err)
-	assert.Equal(s, storage.StatusFault(status, code), storage.Translate(err))
+	assert.Equal(s, storage.StatusFault(status, code), fault.Public(storage.Translate(err)))
 }
 
 func conform(t *testing.T, connection string) {

@@ -151,7 +151,7 @@ func TestDoctorChecksEachRule(t *testing.T) {
 		verdicts[finding.Check] += finding.Verdict + " "
 	}
 	assert.Equal(t, map[string]string{
-		"sweep.Settings": "passed ", "sweep.checkpoints": "passed ", "sweep.rule.good": "passed ",
+		"sweep.settings": "passed ", "sweep.checkpoints": "passed ", "sweep.rule.good": "passed ",
 		"sweep.rule.absent": "failed ", "sweep.rule.syntax": "failed ",
 		"sweep.rule.misspelt": "warning ", "sweep.rule.undated": "failed ", "sweep.rule.unseen": "failed ",
 	}, verdicts)
