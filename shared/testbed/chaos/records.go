@@ -1,37 +1,18 @@
 package chaos
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 
-	"sexton/shared/azure/state"
-	"sexton/shared/core/config"
-	"sexton/shared/core/fault"
-	"sexton/shared/durable/deletes"
-	"sexton/shared/durable/payload"
+	"sexton/shared/core/digest"
 	"sexton/shared/testbed/cli"
 	"sexton/shared/testbed/ledger"
 	"sexton/shared/testbed/rig"
 )
 
-// sexton runs a command, which must end with one of the exit codes.
-func (c *run) sexton(codes []int, args ...string) (stdout string, err error) {
-	command, err := cli.Start(os.TempDir(), c.Settings, args...)
-	if err != nil {
-		return "", err
-	}
-	if code := command.Wait(); !slices.Contains(codes, code) {
-		return "", fmt.Errorf("%s exited with %d: %s", strings.Join(args, " "), code, command.Stderr.String())
-	}
-	return command.Stdout.String(), nil
-}
-
 // purgeLeftovers tries all of them, of which only those of a missing container may go.
 func (c *run) purgeLeftovers() error {
-	_, err := c.sexton([]int{3}, "leftovers", "purge", "--yes")
+	_, err := cli.Run(os.TempDir(), c.Settings, 3, "leftovers", "purge", "--yes")
 	return err
 }
 
@@ -40,19 +21,19 @@ func (h *hub) checkLeftovers() error {
 	if h.UnmarkedDeleted {
 		name = "stated"
 	}
-	stdout, err := h.run.sexton([]int{0}, "leftovers", "--json", "--hub", name)
+	command, err := cli.Run(os.TempDir(), h.run.Settings, 0, "leftovers", "--json", "--hub", name)
 	if err != nil {
 		return err
 	}
 	listed := map[string]bool{}
-	for entry := range cli.Lines[struct{ Hash string }](stdout) {
+	for entry := range cli.Lines[struct{ Hash string }](command.Stdout.String()) {
 		listed[entry.Hash] = true
 	}
 	for _, one := range h.seeded {
-		if h.stays(one) && !listed[fault.Hash(one.Token)] {
+		if h.stays(one) && !listed[digest.V1(one.Token)] {
 			return fmt.Errorf("the leftovers of hub %s lack %s blob %s", name, one.Kind, one.Name)
 		}
-		delete(listed, fault.Hash(one.Token))
+		delete(listed, digest.V1(one.Token))
 	}
 	if len(listed) > 0 {
 		return fmt.Errorf("the leftovers of hub %s have %d of another hub", name, len(listed))
@@ -61,22 +42,27 @@ func (h *hub) checkLeftovers() error {
 }
 
 // checkRecord finds every deleted blob on record, and no other one confirmed.
-func (c *run) checkRecord(ctx context.Context) error {
-	store := state.Open(config.FromMap(c.Settings).Reader())
-	defer store.Close()
-	recorded := map[payload.Address]bool{}
-	for entry, err := range deletes.Read(ctx, store, deletes.Filter{}) {
-		if err != nil {
-			return err
-		}
+func (c *run) checkRecord() error {
+	command, err := cli.Run(os.TempDir(), c.Settings, 0, "deleted", "--json")
+	if err != nil {
+		return err
+	}
+	type blob struct{ Account, Container, Name string }
+	type entry struct {
+		blob
+		ETag      string
+		Confirmed bool
+	}
+	recorded := map[blob]bool{}
+	for entry := range cli.Lines[entry](command.Stdout.String()) {
 		if entry.ETag == "" {
 			return fmt.Errorf("blob %s is on record without its ETag", entry.Name)
 		}
-		recorded[entry.Blob] = recorded[entry.Blob] || entry.Confirmed
+		recorded[entry.blob] = recorded[entry.blob] || entry.Confirmed
 	}
 	for _, hub := range c.hubs {
 		for _, one := range hub.seeded {
-			confirmed, onRecord := recorded[payload.Address{Account: hub.Endpoint, Container: rig.Container, Name: one.Name}]
+			confirmed, onRecord := recorded[blob{Account: hub.Endpoint, Container: rig.Container, Name: one.Name}]
 			_, exists := hub.Blobs.Get(rig.Container, one.Name)
 			deleted := !exists && (one.Kind == rig.Owned || one.Kind == rig.Unmarked)
 			if (deleted && !onRecord) || (confirmed && !deleted) {
