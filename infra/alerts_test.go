@@ -30,7 +30,7 @@ func alertsOf(t *testing.T, parameters object) map[string]alert {
 	alerts := map[string]alert{}
 	for _, found := range resourcesOf[alert](app, "Microsoft.Insights/scheduledQueryRules") {
 		require.Len(t, found.Properties.Criteria.AllOf, 1, found.Name)
-		alerts[strings.TrimPrefix(found.Name, app.output("appName").(string)+"-")] = found.Properties
+		alerts[strings.TrimPrefix(found.Name, app.Outputs["appName"].Value.(string)+"-")] = found.Properties
 	}
 	require.NotEmpty(t, alerts)
 	return alerts
@@ -45,7 +45,7 @@ func TestEveryQueryFileIsADocumentedAlert(t *testing.T) {
 		criterion := alert.Criteria.AllOf[0]
 		assert.Equal(t, strings.Replace(read(t, "alerts/"+name+".kql"), "dynamic([])", `dynamic(["orders"])`, 1), criterion.Query)
 		assert.Contains(t, criterion.Query, " "+criterion.MetricMeasureColumn+" = ", name)
-		assert.True(t, strings.Contains(manual(t), "| `"+name+"` |"), "no page lists %s", name)
+		assertDocumented(t, "`"+name+"`")
 	}
 }
 
@@ -68,6 +68,11 @@ func TestAlertsReadExactlyTheLastHour(t *testing.T) {
 	}
 }
 
+var (
+	fetcherPaused = planned(with(everyJob, object{"pausedFunctions": array{"fetcher"}}))
+	lowThreshold  = planned(purgeWith(object{"alertDeletesPerHour": 77}))
+)
+
 func TestAlertsFollowTheParameters(t *testing.T) {
 	disabled := func(parameters object) (names []string) {
 		for name, alert := range alertsOf(t, parameters) {
@@ -79,18 +84,19 @@ func TestAlertsFollowTheParameters(t *testing.T) {
 	}
 	assert.Empty(t, disabled(everyJob))
 	assert.ElementsMatch(t, []string{"purge-quarantined", "purge-runaway", "purge-stalled"}, disabled(sweepAndErase))
-	assert.Equal(t, []string{"purge-stalled"}, disabled(with(everyJob, object{"pausedFunctions": array{"fetcher"}})))
-	assert.Equal(t, 77, alertsOf(t, purgeWith(object{"alertDeletesPerHour": 77}))["purge-runaway"].Criteria.AllOf[0].Threshold)
+	assert.Equal(t, []string{"purge-stalled"}, disabled(fetcherPaused))
+	assert.Equal(t, 77, alertsOf(t, lowThreshold)["purge-runaway"].Criteria.AllOf[0].Threshold)
 }
+
+var notified = planned(object{"alertEmails": array{"a@example.com", "b@example.com"}, "alertActionGroupIds": array{"pager"}})
 
 func TestAlertsNotifyEveryAddressAndGroup(t *testing.T) {
 	const groupType = "Microsoft.Insights/actionGroups"
 	type receiver struct{ EmailAddress string }
-	parameters := object{"alertEmails": array{"a@example.com", "b@example.com"}, "alertActionGroupIds": array{"pager"}}
-	groups := resourcesOf[struct{ EmailReceivers []receiver }](deploy(t, parameters), groupType)
+	groups := resourcesOf[struct{ EmailReceivers []receiver }](deploy(t, notified), groupType)
 	require.Len(t, groups, 1)
 	assert.Equal(t, []receiver{{"a@example.com"}, {"b@example.com"}}, groups[0].Properties.EmailReceivers)
-	for name, alert := range alertsOf(t, parameters) {
+	for name, alert := range alertsOf(t, notified) {
 		assert.ElementsMatch(t, []string{"pager", groupType + "/" + groups[0].Name}, alert.Actions.ActionGroups, name)
 	}
 
@@ -112,5 +118,5 @@ func TestThePurgesAlertsFireByHub(t *testing.T) {
 		assert.Regexp(t, `\bby hub\b`, criterion.Query, name)
 	}
 	assert.Contains(t, alerts["purge-stalled"].Criteria.AllOf[0].Query, `let expected = dynamic(["orders","Prod_EU","staging"]);`)
-	assert.True(t, alertsOf(t, object{"hubs": array{prodHub}})["purge-stalled"].Enabled)
+	assert.True(t, alertsOf(t, namedHub)["purge-stalled"].Enabled)
 }

@@ -131,7 +131,7 @@ func TestDeployWarnsOfACLIThatCanHang(t *testing.T) {
 		assert.Zero(t, code, output)
 		assert.Equal(t, warns, strings.Contains(output, "az upgrade"), "version %q: %s", version, output)
 	}
-	assert.Contains(t, read(t, "../docs/deploy.md"), "Azure CLI "+find(t, read(t, "deploy.sh"), `(?m)^fixed_cli=(.+)$`))
+	assertDocumented(t, "Azure CLI "+find(t, read(t, "deploy.sh"), `(?m)^fixed_cli=(.+)$`))
 }
 
 func TestDeployKeepsNamesAsText(t *testing.T) {

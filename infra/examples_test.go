@@ -2,7 +2,6 @@ package infra
 
 import (
 	"encoding/json"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -10,8 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
-	"sexton/shared/core/config"
-	purgesetup "sexton/shared/jobs/purge/setup"
 	"sexton/shared/testbed/cli"
 )
 
@@ -19,8 +16,7 @@ import (
 func requirePurges(t *testing.T, settings map[string]string, args []string) {
 	t.Helper()
 	assert.Empty(t, unknown(t, settings))
-	_, err := purgesetup.Read(config.FromMap(settings))
-	require.NoError(t, err)
+	readPurge(t, settings)
 
 	// With --help the command only reads its arguments. It gets no settings, which name Azure's hosts.
 	command, err := cli.Start(t.TempDir(), nil, append(args, "--help")...)
@@ -58,21 +54,17 @@ func TestTheKubernetesExamplePurges(t *testing.T) {
 }
 
 func TestTheContainerAppsExamplePurges(t *testing.T) {
-	built(t) // skips without Bicep
-	text, err := exec.Command("./bicep.sh", "build", "examples/container-app.bicep", "--no-restore", "--stdout").Output()
-	require.NoError(t, err)
-	var main template
-	require.NoError(t, json.Unmarshal(text, &main))
+	main := decode[template](compile(t, "build", "examples/container-app.bicep"))
 	app := deployTemplate(t, main, object{
 		"environmentId": "environment", "registryName": "registry", "image": "sexton:1", "taskHubId": taskHub, "payloadAccountId": payloadAccount,
-	})
+	})[0]
 	type container struct {
 		Args []string
 		Env  []struct{ Name, Value string }
 	}
 	containers := only[struct {
 		Template struct{ Containers []container }
-	}](app, "Microsoft.App/containerApps").Template.Containers
+	}](t, app, "Microsoft.App/containerApps").Template.Containers
 	require.Len(t, containers, 1)
 	settings := map[string]string{}
 	for _, setting := range containers[0].Env {

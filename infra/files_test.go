@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/testbed/checkout"
@@ -19,7 +20,7 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
-// manual returns every page of the docs as one text, which ends in a heading mark.
+// manual returns every page of the docs as one text.
 func manual(t *testing.T) string {
 	t.Helper()
 	pages, err := filepath.Glob("../docs/*.md")
@@ -28,7 +29,13 @@ func manual(t *testing.T) string {
 	for _, page := range pages {
 		text.WriteString(read(t, page) + "\n")
 	}
-	return text.String() + "#"
+	return text.String()
+}
+
+// assertDocumented looks for a text anywhere in the manual.
+func assertDocumented(t *testing.T, text string) {
+	t.Helper()
+	assert.True(t, strings.Contains(manual(t), text), "no page under docs/ has %s", text)
 }
 
 // findAll returns the first group of each match.
@@ -51,7 +58,15 @@ func find(t *testing.T, text, pattern string) string {
 // staged returns the folder of the built app.
 func staged(t *testing.T) string {
 	t.Helper()
+	skipIfShort(t)
 	dir, err := checkout.Staged()
 	require.NoError(t, err)
 	return dir
+}
+
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs Bicep, the query analyser or the built app")
+	}
 }

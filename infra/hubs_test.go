@@ -2,15 +2,12 @@ package infra
 
 import (
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-
-	"sexton/shared/core/config"
-	"sexton/shared/durable/payload"
-	purgesetup "sexton/shared/jobs/purge/setup"
 )
 
 const (
@@ -28,37 +25,25 @@ var (
 		"name": "staging", "taskHubId": taskHub + "-staging",
 		"payloadAccountId": "/subscriptions/apps/resourceGroups/STORAGE/providers/Microsoft.Storage/storageAccounts/payloads",
 	}
-	threeHubs = with(purgeWith(nil), object{"hubs": array{prodHub, stagingHub}})
+	threeHubs = planned(with(onlyPurge, object{"hubs": array{prodHub, stagingHub}}))
 
-	everyPurgeOption = with(threeHubs, purgeWith(object{"unmarked": "delete", "recordDeletes": false, "recordDays": 30, "overflowRate": 700}))
+	everyPurgeOption = planned(with(threeHubs, purgeWith(object{"unmarked": "delete", "recordDeletes": false, "recordDays": 30, "overflowRate": 700})))
 
-	namedStores = object{
+	namedStores = planned(object{
 		"tableAccounts":          object{"eu-west": object{"accountId": euAccount, "tables": array{"Events"}}, "all": object{"accountId": blobAccount}},
 		"blobAccounts":           object{"EU": object{"accountId": euAccount, "containers": array{"files"}}},
 		"eraseDatabaseUrls":      object{"billing": databaseURL, "crm": databaseURL},
 		"eraseDatabaseSecretIds": object{"crm": databaseSecret},
-	}
+	})
 )
 
 func TestThePurgeReadsEachHubAsItWasGiven(t *testing.T) {
-	type hub struct {
-		taskHub, container string
-		deletesUnmarked    bool
-		batchSize          int
-	}
 	for _, settings := range []map[string]string{appSettings(t, everyPurgeOption), operatorSettings(t, everyPurgeOption)} {
-		read, err := purgesetup.Read(config.FromMap(settings))
-		require.NoError(t, err)
-		hubs := map[string]hub{}
-		for _, h := range read.Hubs {
-			payloads, timing := h.Payloads.Value, h.Timing.Value
-			hubs[h.Name] = hub{h.Scheduler.Value.TaskHub, payloads.Container, payloads.Unmarked == payload.DeleteUnmarked, timing.Window}
-			assert.True(t, timing.RecordDeletes, h.Name)
-		}
-		assert.Equal(t, map[string]hub{
-			"orders":  {"orders", "durabletask-payloads", true, 1000},
-			"prod_eu": {"orders", "large", true, 500},
-			"staging": {"orders-staging", "durabletask-payloads", false, 1000},
+		hubs, _ := readPurge(t, settings)
+		assert.Equal(t, map[string]purgedHub{
+			"orders":  {"orders", "durabletask-payloads", true, false, 1000},
+			"prod_eu": {"orders", "large", true, false, 500},
+			"staging": {"orders-staging", "durabletask-payloads", false, false, 1000},
 		}, hubs)
 		assert.Subset(t, settings, map[string]string{
 			"PURGE_OVERFLOW_RATE":                        "700",
@@ -70,17 +55,17 @@ func TestThePurgeReadsEachHubAsItWasGiven(t *testing.T) {
 	assert.NotContains(t, fmt.Sprint(operatorSettings(t, threeHubs)), clientID)
 }
 
+var noRecord = planned(purgeWith(object{"recordDeletes": false, "recordDays": 45}))
+
 func TestTheRecordIsOnUnlessItIsTurnedOff(t *testing.T) {
-	read := func(options object) (record bool, days int) {
-		c, err := purgesetup.Read(config.FromMap(appSettings(t, purgeWith(options))))
-		require.NoError(t, err)
-		return c.Hubs[0].Timing.Value.RecordDeletes, c.KeepDays.Value
+	hubs, days := readPurge(t, appSettings(t, threeHubs))
+	for _, name := range []string{"orders", "prod_eu", "staging"} {
+		assert.True(t, hubs[name].recordsDeletes, name)
 	}
-	record, days := read(nil)
-	assert.True(t, record)
 	assert.Equal(t, 90, days)
-	record, days = read(object{"recordDeletes": false, "recordDays": 45})
-	assert.False(t, record)
+	hubs, days = readPurge(t, appSettings(t, noRecord))
+	assert.Contains(t, hubs, "orders")
+	assert.False(t, hubs["orders"].recordsDeletes)
 	assert.Equal(t, 45, days)
 	assert.Empty(t, resourcesOf[object](deploy(t, example(t)), "Microsoft.Storage/storageAccounts/managementPolicies"), "the account's lifecycle rules are the operator's")
 }
@@ -88,7 +73,7 @@ func TestTheRecordIsOnUnlessItIsTurnedOff(t *testing.T) {
 func TestOnlyTheExampleTurnsOnTheOverflow(t *testing.T) {
 	assert.Subset(t, appSettings(t, example(t)), map[string]string{"PURGE_OVERFLOW_RATE": "5000"})
 	for _, name := range []string{"PURGE_OVERFLOW_RATE", "PAYLOAD_UNMARKED"} {
-		assert.NotContains(t, appSettings(t, purgeWith(nil)), name)
+		assert.NotContains(t, appSettings(t, onlyPurge), name)
 	}
 }
 
@@ -102,12 +87,19 @@ func TestEachHubGetsItsRoles(t *testing.T) {
 	}, rolesElsewhere(t, threeHubs))
 }
 
+var slashAtEnd = planned(purgeWith(object{"taskHubId": taskHub + "/"}))
+
 func TestAnIDMayEndInASlash(t *testing.T) {
-	assert.Equal(t, appSettings(t, purgeWith(nil)), appSettings(t, purgeWith(object{"taskHubId": taskHub + "/"})))
+	assert.Equal(t, appSettings(t, onlyPurge), appSettings(t, slashAtEnd))
 }
 
+var (
+	namedHub            = planned(object{"hubs": array{prodHub}})
+	namedHubWithOptions = planned(object{"hubs": array{prodHub}, "purge": object{"recordDeletes": true}})
+)
+
 func TestHubsNeedNoPlainHub(t *testing.T) {
-	for _, parameters := range []object{{"hubs": array{prodHub}}, {"hubs": array{prodHub}, "purge": object{"recordDeletes": true}}} {
+	for _, parameters := range []object{namedHub, namedHubWithOptions} {
 		settings := appSettings(t, parameters)
 		assert.Subset(t, settings, map[string]string{"HUBS__Prod_EU__TASKHUB_NAME": "orders", "PURGE_MAX_RATE": "400"})
 		assert.Contains(t, settings, "SERVICEBUS__clientId")
@@ -135,22 +127,23 @@ func TestNamedStoresGetTheirSettingsAndRoles(t *testing.T) {
 	assert.NotContains(t, fmt.Sprint(operator), "ERASE_DATABASE", "a URL may hold a password")
 }
 
+var archive = planned(object{"blobStorage": object{"accountId": blobAccount, "containers": array{"archive"}, "role": "Contributor"}})
+
 func TestAnArchiveNeedsOnlyAContributor(t *testing.T) {
-	archive := object{"blobStorage": object{"accountId": blobAccount, "containers": array{"archive"}, "role": "Contributor"}}
 	assert.Equal(t, map[string]string{blobAccount + "/blobServices/default/containers/archive": blobContributor}, rolesElsewhere(t, archive))
 }
 
 // Every resource is named after the app, so none is made while that name cannot be worked out.
 func TestWrongParametersAreRefusedByName(t *testing.T) {
 	hubs := func(changes object) object { return object{"hubs": array{stagingHub, with(prodHub, changes)}} }
-	for want, parameters := range map[string]object{
+	wrong := map[string]object{
 		"The name a__b must be":                       hubs(object{"name": "a__b"}),
 		"The name _a must be":                         hubs(object{"name": "_a"}),
 		"The name a_ must be":                         hubs(object{"name": "a_"}),
 		"The name a-b must be":                        hubs(object{"name": "a-b"}),
 		`The name a"b must be`:                        hubs(object{"name": `a"b`}),
 		"STAGING is given twice":                      hubs(object{"name": "STAGING"}),
-		"orders is given twice":                       with(purgeWith(nil), hubs(object{"name": "orders"})),
+		"orders is given twice":                       with(onlyPurge, hubs(object{"name": "orders"})),
 		"-staging is given twice":                     hubs(object{"taskHubId": stagingHub["taskHubId"]}),
 		"The taskHubId of Prod_EU must end in":        hubs(object{"taskHubId": euAccount}),
 		"The taskHubId of purge must end in":          purgeWith(object{"taskHubId": path.Dir(path.Dir(taskHub))}),
@@ -159,11 +152,13 @@ func TestWrongParametersAreRefusedByName(t *testing.T) {
 		"each with its own":                           with(hubs(nil), object{"purge": object{"unmarked": "delete"}}),
 		"The name e u must be":                        {"tableAccounts": object{"e u": object{"accountId": euAccount}}},
 		"BLOB_STORAGE_A_B_ACCOUNT_URI is given twice": {"blobAccounts": object{"a-b": object{"accountId": euAccount}, "a_b": object{"accountId": blobAccount}}},
-	} {
-		t.Run(want, func(t *testing.T) {
-			app := deploy(t, parameters)
-			defer func() { assert.Contains(t, fmt.Sprint(recover()), want) }()
-			app.variable("appName")
-		})
+	}
+	wanted := slices.Collect(maps.Keys(wrong))
+	var sets []object
+	for _, want := range wanted {
+		sets = append(sets, wrong[want])
+	}
+	for i, reason := range refusals(t, "appName", sets) {
+		assert.Contains(t, reason, wanted[i])
 	}
 }

@@ -15,6 +15,7 @@ import (
 // checkQueries runs `make kql` on files with the given names and contents.
 func checkQueries(t *testing.T, files map[string]string) error {
 	t.Helper()
+	skipIfShort(t)
 	dir := t.TempDir()
 	var paths []string
 	for name, content := range files {

@@ -26,6 +26,7 @@ type line map[string]any
 // logsOfEveryJob runs the built app through successes and failures.
 func logsOfEveryJob(t *testing.T) []line {
 	t.Helper()
+	skipIfShort(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	r, err := rig.Start(ctx, rig.Options{Settings: map[string]string{

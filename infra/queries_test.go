@@ -51,6 +51,15 @@ func mismatches(query string, lines []line) []string {
 	return problems
 }
 
+// summaryFields are the fields that users may rely on in each function's summary line.
+var summaryFields = map[string]string{
+	"fetcher":    "state fetches fetched published unpublished overflowed window_percent drained",
+	"deleter":    "messages unreadable other_hub deleted bytes_deleted absent container_missing unmarked other_owner retry quarantined causes held_back",
+	"aggregator": "messages unreadable other_hub reported calls duplicates refused",
+	"sweeper":    "scanned kept undated selected deleted changed gone failed rules rules_due rules_unfinished rules_failed",
+	"eraser":     "completed retained held paused failed abandoned lost locked deleted anonymised overdue out_of_time",
+}
+
 func TestQueriesAndManualAgainstTheLogs(t *testing.T) {
 	lines := logsOfEveryJob(t)
 
@@ -87,10 +96,10 @@ func TestQueriesAndManualAgainstTheLogs(t *testing.T) {
 					maps.Copy(logged, l)
 				}
 			}
-			fields := findAll(find(t, manual(t), "(?s)\n#+ The "+function+"'s summary\n(.*?)\n#"), "(?m)^\\| (`[^|]+) \\|")
-			require.NotEmpty(t, fields, function)
-			for _, field := range findAll(strings.Join(fields, " "), "`(\\w+)`") {
+			require.Contains(t, summaryFields, function)
+			for field := range strings.FieldsSeq(summaryFields[function]) {
 				assert.Contains(t, logged, field, function)
+				assertDocumented(t, "`"+field+"`")
 			}
 		}
 	})

@@ -1,6 +1,7 @@
 package infra
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -26,10 +27,14 @@ func failed(deployment object) object {
 // answerTo applies the script's own query, which fits pattern, to a reply, and gives it as tsv.
 func answerTo(t *testing.T, calls, command, pattern string, reply any) string {
 	t.Helper()
-	result, err := jmespath.Search(find(t, calls, `deployment\|group\|`+command+`\|.*--query\|(`+pattern+`)\|--output`), decode[any](t, reply))
+	result, err := jmespath.Search(find(t, calls, `deployment\|group\|`+command+`\|.*--query\|(`+pattern+`)\|--output`), decode[any](reply))
 	require.NoError(t, err)
 	lines, _ := result.(array)
-	return strings.Join(texts(lines), "\r\n")
+	var texts []string
+	for _, line := range lines {
+		texts = append(texts, fmt.Sprint(line))
+	}
+	return strings.Join(texts, "\r\n")
 }
 
 // answersOf returns what the fake CLI says of a group's history and of new parameters.

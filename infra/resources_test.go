@@ -71,18 +71,22 @@ func scalingOf(t *testing.T, parameters object) scaling {
 	type site struct {
 		FunctionAppConfig struct{ ScaleAndConcurrency scaling }
 	}
-	return only[site](deploy(t, parameters), "Microsoft.Web/sites").FunctionAppConfig.ScaleAndConcurrency
+	return only[site](t, deploy(t, parameters), "Microsoft.Web/sites").FunctionAppConfig.ScaleAndConcurrency
 }
+
+var fiveInstances = planned(with(threeHubs, object{"maximumInstanceCount": 5}))
 
 func TestAFullWindowHasAnInstanceForEachBatch(t *testing.T) {
 	assert.Equal(t, purge.MaxWindow/purge.BatchSize, scalingOf(t, everyJob).MaximumInstanceCount)
 	assert.Equal(t, 3*purge.MaxWindow/purge.BatchSize, scalingOf(t, threeHubs).MaximumInstanceCount)
 	assert.Equal(t, 4, scalingOf(t, sweepAndErase).MaximumInstanceCount)
-	assert.Equal(t, 5, scalingOf(t, with(threeHubs, object{"maximumInstanceCount": 5})).MaximumInstanceCount)
+	assert.Equal(t, 5, scalingOf(t, fiveInstances).MaximumInstanceCount)
 }
 
+var notAlwaysReady = planned(purgeWith(object{"alwaysReadyAggregator": false}))
+
 func TestTheAggregatorIsAlwaysReadyOnlyWhenAsked(t *testing.T) {
-	for _, parameters := range []object{{}, everyJob, purgeWith(object{"alwaysReadyAggregator": false})} {
+	for _, parameters := range []object{noJob, everyJob, notAlwaysReady} {
 		assert.Empty(t, scalingOf(t, parameters).AlwaysReady, parameters)
 	}
 	assert.Equal(t, []alwaysReady{{"function:aggregator", 1}}, scalingOf(t, example(t)).AlwaysReady)
@@ -113,15 +117,20 @@ func rolesElsewhere(t *testing.T, parameters object) map[string]string {
 	return roles
 }
 
+var (
+	urlInVault    = planned(with(everyJob, object{"eraseDatabaseSecretId": databaseSecret}))
+	wholeAccounts = planned(object{"tableStorage": object{"accountId": tableAccount}, "blobStorage": object{"accountId": blobAccount}})
+)
+
 func TestRolesReachNoFurtherThanTheParameters(t *testing.T) {
-	assert.Empty(t, rolesElsewhere(t, object{}))
+	assert.Empty(t, rolesElsewhere(t, noJob))
 	assert.Equal(t, map[string]string{
 		taskHub: durableTaskContributor,
 		payloadAccount + "/blobServices/default/containers/durabletask-payloads": blobContributor,
 		tableAccount + "/tableServices/default/tables/Logs":                      tableContributor,
 		blobAccount + "/blobServices/default/containers/avatars":                 blobOwner,
 		databaseSecret: secretsUser,
-	}, rolesElsewhere(t, with(everyJob, object{"eraseDatabaseSecretId": databaseSecret})))
+	}, rolesElsewhere(t, urlInVault))
 	assert.Equal(t, map[string]string{tableAccount: tableContributor, blobAccount: blobOwner},
-		rolesElsewhere(t, object{"tableStorage": object{"accountId": tableAccount}, "blobStorage": object{"accountId": blobAccount}}))
+		rolesElsewhere(t, wholeAccounts))
 }

@@ -1,7 +1,6 @@
 package infra
 
 import (
-	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -13,26 +12,22 @@ import (
 
 	"sexton/shared/azure/bus"
 	"sexton/shared/azure/storage"
-	"sexton/shared/azure/table"
 	"sexton/shared/core/config"
 	"sexton/shared/durable/payload"
 	"sexton/shared/durable/scheduler"
-	"sexton/shared/jobs/erase/blobs"
-	"sexton/shared/jobs/erase/setup"
 	"sexton/shared/jobs/purge"
-	purgesetup "sexton/shared/jobs/purge/setup"
-	sweepsetup "sexton/shared/jobs/sweep/setup"
 	"sexton/shared/testbed/host"
 	"sexton/shared/testbed/rig"
 )
 
 const (
-	taskHub        = "/subscriptions/apps/resourceGroups/durable/providers/Microsoft.DurableTask/schedulers/scheduler/taskHubs/orders"
-	payloadAccount = "/subscriptions/apps/resourceGroups/storage/providers/Microsoft.Storage/storageAccounts/payloads"
-	tableAccount   = "/subscriptions/data/resourceGroups/logs/providers/Microsoft.Storage/storageAccounts/tables"
-	blobAccount    = "/subscriptions/data/resourceGroups/uploads/providers/Microsoft.Storage/storageAccounts/files"
-	databaseSecret = "/subscriptions/data/resourceGroups/keys/providers/Microsoft.KeyVault/vaults/vault/secrets/database"
-	databaseURL    = "sqlserver://server.database.windows.net?database=app"
+	taskHub         = "/subscriptions/apps/resourceGroups/durable/providers/Microsoft.DurableTask/schedulers/scheduler/taskHubs/orders"
+	payloadAccount  = "/subscriptions/apps/resourceGroups/storage/providers/Microsoft.Storage/storageAccounts/payloads"
+	tableAccount    = "/subscriptions/data/resourceGroups/logs/providers/Microsoft.Storage/storageAccounts/tables"
+	blobAccount     = "/subscriptions/data/resourceGroups/uploads/providers/Microsoft.Storage/storageAccounts/files"
+	databaseSecret  = "/subscriptions/data/resourceGroups/keys/providers/Microsoft.KeyVault/vaults/vault/secrets/database"
+	databaseSetting = "ERASE_DATABASE_URL"
+	databaseURL     = "sqlserver://server.database.windows.net?database=app"
 )
 
 // notOurs are the settings that only the Functions host or an SDK reads.
@@ -42,7 +37,12 @@ var notOurs = []string{
 	"SERVICEBUS__credential",
 }
 
-func with(base, changes object) object { return union(array{base, changes}).(object) }
+func with(base, changes object) object {
+	merged := object{}
+	maps.Copy(merged, base)
+	maps.Copy(merged, changes)
+	return merged
+}
 
 // purgeWith returns the parameters of an app that only purges.
 func purgeWith(options object) object {
@@ -50,43 +50,30 @@ func purgeWith(options object) object {
 }
 
 var (
-	sweepAndErase = object{
+	noJob         = planned(object{})
+	onlyPurge     = planned(purgeWith(nil))
+	sweepAndErase = planned(object{
 		"tableStorage":     object{"accountId": tableAccount, "tables": array{"Logs"}},
 		"blobStorage":      object{"accountId": blobAccount, "containers": array{"avatars"}},
 		"eraseDatabaseUrl": databaseURL,
-	}
-	everyJob = with(purgeWith(nil), sweepAndErase)
+	})
+	everyJob = planned(with(onlyPurge, sweepAndErase))
 )
 
 func appSettings(t *testing.T, parameters object) map[string]string {
 	t.Helper()
-	return only[map[string]string](deploy(t, parameters), "Microsoft.Web/sites/config")
+	return only[map[string]string](t, deploy(t, parameters), "Microsoft.Web/sites/config")
 }
 
 func operatorSettings(t *testing.T, parameters object) map[string]string {
 	t.Helper()
-	return decode[struct{ Values map[string]string }](t, deploy(t, parameters).output("localSettings")).Values
+	return decode[struct{ Values map[string]string }](deploy(t, parameters).Outputs["localSettings"].Value).Values
 }
 
-// problemsOf gives the settings to every job's reader.
-func problemsOf(values map[string]string) []config.Problem {
-	settings := config.FromMap(values)
-	r := settings.Reader()
-	storage.ReadAccount(r, table.Settings, storage.Table)
-	storage.ReadAccount(r, blobs.Settings, storage.Blob)
-	_, purgeErr := purgesetup.Read(settings)
-	_, databaseErr := setup.ReadDatabase(settings)
-	var problems []config.Problem
-	for _, err := range []error{r.Err(), purgeErr, databaseErr} {
-		if wrong, ok := errors.AsType[*config.Error](err); ok {
-			problems = append(problems, wrong.Problems...)
-		}
-	}
-	return problems
-}
+var everySetting = planned(with(everyJob, everyPurgeOption))
 
 func TestTheCodeReadsAndAcceptsEverySetting(t *testing.T) {
-	settings := appSettings(t, with(everyJob, everyPurgeOption))
+	settings := appSettings(t, everySetting)
 	require.Empty(t, problemsOf(settings))
 
 	// A reader complains of a second spelling, which shows that it read the name.
@@ -104,22 +91,22 @@ func TestTheCodeReadsAndAcceptsEverySetting(t *testing.T) {
 // unknown returns the settings that Sexton would warn of.
 func unknown(t *testing.T, values map[string]string) []config.Problem {
 	t.Helper()
-	known := slices.Concat(purgesetup.Settings, sweepsetup.Settings, setup.Settings, storage.HostAccountSettings)
+	known := slices.Concat(jobSettings, storage.HostAccountSettings)
 	for function := range triggers(t) {
 		known = append(known, "AzureWebJobs_"+function+"_Disabled")
 	}
 	return config.FromMap(values).Unknown(known)
 }
 
-// isDocumented looks for a setting in docs/settings.md, where <word> stands for a name,
+// isDocumented looks for a setting in the manual, where <word> stands for a name,
 // and a last * for the settings of a storage account.
 func isDocumented(t *testing.T, name string) bool {
 	t.Helper()
-	page := read(t, "../docs/settings.md")
-	if strings.Contains(page, "`HUBS__") {
+	pages := manual(t)
+	if strings.Contains(pages, "`HUBS__") {
 		name = regexp.MustCompile(`^HUBS__\w+?__`).ReplaceAllString(name, "")
 	}
-	return slices.ContainsFunc(findAll(page, "`([A-Z][\\w<>*]+)[`=]"), func(listed string) bool {
+	return slices.ContainsFunc(findAll(pages, "`([A-Z][\\w<>*]+)[`=]"), func(listed string) bool {
 		pattern := regexp.MustCompile(`<\w+>`).ReplaceAllLiteralString(listed, `\w+`)
 		return regexp.MustCompile("^" + strings.ReplaceAll(pattern, "*", "ACCOUNT_URI") + "$").MatchString(name)
 	})
@@ -127,7 +114,7 @@ func isDocumented(t *testing.T, name string) bool {
 
 func TestEverySettingIsKnownAndDocumented(t *testing.T) {
 	paused := object{"pausedFunctions": built(t).template.Parameters["pausedFunctions"].AllowedValues}
-	for _, parameters := range []object{{}, everyJob, everyPurgeOption, namedStores, paused} {
+	for _, parameters := range []object{noJob, everyJob, everyPurgeOption, namedStores, paused} {
 		settings := appSettings(t, parameters)
 		assert.Empty(t, unknown(t, settings))
 		for name := range settings {
@@ -146,24 +133,25 @@ func TestEachJobGetsItsOwnAccount(t *testing.T) {
 		"PAYLOAD_STORAGE_ACCOUNT_URI":         "https://payloads.blob.core.windows.net/",
 		"TABLE_STORAGE_ACCOUNT_URI":           "https://tables.table.core.windows.net/",
 		"BLOB_STORAGE_ACCOUNT_URI":            "https://files.blob.core.windows.net/",
-		"SERVICEBUS__fullyQualifiedNamespace": "sexton-abcdefghijklm-standard.servicebus.windows.net",
-		setup.DatabaseSetting:                 databaseURL,
+		"SERVICEBUS__fullyQualifiedNamespace": "sexton-vvc2uhimpmxc2-standard.servicebus.windows.net",
+		databaseSetting:                       databaseURL,
 	})
 }
 
+var overridden = planned(with(everyJob, object{"eraseDatabaseSecretId": databaseSecret, "extraSettings": object{"PURGE_MAX_RATE": "7"}}))
+
 func TestTheLaterParameterWins(t *testing.T) {
-	parameters := with(everyJob, object{"eraseDatabaseSecretId": databaseSecret, "extraSettings": object{"PURGE_MAX_RATE": "7"}})
-	app := appSettings(t, parameters)
-	assert.Equal(t, "@Microsoft.KeyVault(VaultName=vault;SecretName=database)", app[setup.DatabaseSetting])
+	app := appSettings(t, overridden)
+	assert.Equal(t, "@Microsoft.KeyVault(VaultName=vault;SecretName=database)", app[databaseSetting])
 	assert.Equal(t, "7", app["PURGE_MAX_RATE"])
-	assert.Equal(t, "7", operatorSettings(t, parameters)["PURGE_MAX_RATE"])
+	assert.Equal(t, "7", operatorSettings(t, overridden)["PURGE_MAX_RATE"])
 }
 
 func TestTheOperatorReachesTheSameHubWithoutTheAppsIdentity(t *testing.T) {
 	app := appSettings(t, everyJob)
 	operator := operatorSettings(t, everyJob)
-	assert.NotContains(t, operator, setup.DatabaseSetting, "the URL may hold a password")
-	operator[setup.DatabaseSetting] = databaseURL
+	assert.NotContains(t, operator, databaseSetting, "the URL may hold a password")
+	operator[databaseSetting] = databaseURL
 	require.Empty(t, problemsOf(operator))
 	assert.Equal(t, scheduler.ReadSettings(config.FromMap(app).Reader()).HubID(), scheduler.ReadSettings(config.FromMap(operator).Reader()).HubID())
 	assert.Contains(t, app[scheduler.ConnectionSetting], "ClientID="+clientID)
@@ -172,8 +160,13 @@ func TestTheOperatorReachesTheSameHubWithoutTheAppsIdentity(t *testing.T) {
 	}
 }
 
+var (
+	premiumTier = planned(purgeWith(object{"serviceBusTier": "Premium"}))
+	noRateLimit = planned(purgeWith(object{"maxRate": 0}))
+)
+
 func TestTheDefaultsAreTheCodes(t *testing.T) {
-	r := config.FromMap(appSettings(t, purgeWith(nil))).Reader()
+	r := config.FromMap(appSettings(t, onlyPurge)).Reader()
 	unset := config.FromMap(nil).Reader()
 	queues, timing := bus.ReadSettings(r), purge.ReadSettings(r)
 	assert.Equal(t, []string{rig.DeletesQueue, rig.ResultsQueue}, []string{queues.DeletesQueue, queues.ResultsQueue})
@@ -183,11 +176,11 @@ func TestTheDefaultsAreTheCodes(t *testing.T) {
 	assert.Positive(t, timing.MaxRate)
 	assert.Less(t, 2*timing.MaxRate, 1000)
 
-	maxRate := func(options object) int {
-		return purge.ReadSettings(config.FromMap(appSettings(t, purgeWith(options))).Reader()).MaxRate
+	maxRate := func(parameters object) int {
+		return purge.ReadSettings(config.FromMap(appSettings(t, parameters)).Reader()).MaxRate
 	}
-	assert.Equal(t, purge.ReadSettings(unset).MaxRate, maxRate(object{"serviceBusTier": "Premium"}))
-	assert.Zero(t, maxRate(object{"maxRate": 0}))
+	assert.Equal(t, purge.ReadSettings(unset).MaxRate, maxRate(premiumTier))
+	assert.Zero(t, maxRate(noRateLimit))
 }
 
 func triggers(t *testing.T) map[string]host.Trigger {
@@ -199,7 +192,7 @@ func triggers(t *testing.T) map[string]host.Trigger {
 }
 
 func TestEveryTriggerFindsItsSettings(t *testing.T) {
-	for _, parameters := range []object{everyJob, {}} {
+	for _, parameters := range []object{everyJob, noJob} {
 		settings := appSettings(t, parameters)
 		for name, trigger := range triggers(t) {
 			for _, setting := range findAll(trigger.Schedule+trigger.QueueName+trigger.Connection, `%(\w+)%`) {
@@ -222,10 +215,14 @@ func TestEveryTimerCanBePaused(t *testing.T) {
 		}
 	}
 	assert.ElementsMatch(t, timers, built(t).template.Parameters["pausedFunctions"].AllowedValues)
+	pausedTwice := func(name string) object { return with(everyJob, object{"pausedFunctions": array{name, name}}) }
+	for _, name := range timers {
+		planned(pausedTwice(name))
+	}
 	for _, name := range timers {
 		setting := "AzureWebJobs_" + name + "_Disabled"
 		assert.NotContains(t, appSettings(t, everyJob), setting)
-		assert.Equal(t, "true", appSettings(t, with(everyJob, object{"pausedFunctions": array{name, name}}))[setting])
+		assert.Equal(t, "true", appSettings(t, pausedTwice(name))[setting])
 	}
 }
 
@@ -248,8 +245,7 @@ func TestTheManualListsEveryParameterAndOutput(t *testing.T) {
 		names = append(names, "purge."+field)
 	}
 	names = slices.AppendSeq(names, maps.Keys(main.Definitions["namedHub"].Properties))
-	manual := read(t, "../docs/deploy.md")
 	for _, name := range names {
-		assert.True(t, strings.Contains(manual, "`"+name+"`"), name)
+		assertDocumented(t, "`"+name+"`")
 	}
 }

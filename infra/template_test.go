@@ -4,20 +4,23 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
-	"strconv"
+	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
-// template is the JSON that Bicep builds of main.bicep or of a module.
+type (
+	object = map[string]any
+	array  = []any
+)
+
+// template is the JSON that Bicep builds of a file or a module. Its strings in brackets are expressions.
 type template struct {
 	Definitions map[string]struct{ Properties object }
 	Parameters  map[string]struct {
@@ -25,262 +28,233 @@ type template struct {
 		AllowedValues array
 		Nullable      bool
 	}
-	Functions []struct{ Members map[string]function }
+	Functions []struct{ Members object }
 	Variables object
-	Resources any // an array, or an object by symbolic name
+	Resources map[string]declaration
 	Outputs   map[string]struct {
 		Value any
-		Copy  object
+		Copy  loop
 	}
 }
 
-type function struct {
-	Parameters []struct{ Name string }
-	Output     struct{ Value any }
+type declaration struct {
+	Type                                                  string
+	Existing                                              bool
+	Name, Scope, Condition, SubscriptionID, ResourceGroup any
+	Copy                                                  loop
+	Properties                                            any
 }
 
-type build struct {
-	template template
-	example  map[string]struct{ Value any } // the example's parameters
+type loop struct {
+	Name         string
+	Count, Input any
 }
 
-var buildOnce = sync.OnceValues(func() (build, error) {
-	// The test cache sees only the files that this process looks at.
-	if err := filepath.Walk(".", func(_ string, _ fs.FileInfo, err error) error { return err }); err != nil {
-		return build{}, err
-	}
-	var stderr strings.Builder
-	cmd := exec.Command("./bicep.sh", "build-params", "main.example.bicepparam", "--no-restore", "--stdout")
-	cmd.Stderr = &stderr
-	stdout, err := cmd.Output()
-	if err != nil {
-		return build{}, fmt.Errorf("%w: %s", err, &stderr)
-	}
-	var files struct{ TemplateJSON, ParametersJSON string }
-	if err := json.Unmarshal(stdout, &files); err != nil {
-		return build{}, err
-	}
-	var main template
-	var example struct {
-		Parameters map[string]struct{ Value any }
-	}
-	err = errors.Join(json.Unmarshal([]byte(files.TemplateJSON), &main), json.Unmarshal([]byte(files.ParametersJSON), &example))
-	return build{main, example.Parameters}, err
-})
-
-// built skips the test where Bicep cannot be installed, unless SEXTON_TEST_NO_SKIP is 1.
-func built(t *testing.T) build {
-	t.Helper()
-	const noInstaller = 127
-	result, err := buildOnce()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == noInstaller && os.Getenv("SEXTON_TEST_NO_SKIP") != "1" {
-		t.Skip(err)
-	}
-	require.NoError(t, err)
-	return result
-}
-
-// example returns the parameters of the example file.
-func example(t *testing.T) object {
-	t.Helper()
-	parameters := object{}
-	for name, parameter := range built(t).example {
-		parameters[name] = parameter.Value
-	}
-	return parameters
-}
-
-const (
-	appGroup    = "/subscriptions/ops/resourceGroups/sexton"
-	clientID    = "11111111-2222-3333-4444-555555555555"
-	principalID = "66666666-7777-8888-9999-000000000000"
-	moduleType  = "Microsoft.Resources/deployments"
-)
-
-// runtimeProperties is what Azure says of a resource. No test contacts these addresses.
-func runtimeProperties(name string) object {
-	return object{
-		"clientId":           clientID,
-		"principalId":        principalID,
-		"ConnectionString":   "InstrumentationKey=key",
-		"defaultHostName":    name + ".azurewebsites.net",
-		"loginServer":        name + ".example",
-		"endpoint":           "https://" + name + ".westus2.durabletask.io",
-		"serviceBusEndpoint": "https://" + name + ".servicebus.windows.net:443/",
-		"primaryEndpoints": object{
-			"blob":  "https://" + name + ".blob.core.windows.net/",
-			"queue": "https://" + name + ".queue.core.windows.net/",
-			"table": "https://" + name + ".table.core.windows.net/",
-		},
-	}
-}
-
-// scope is one template with its arguments, deployed to a resource group.
-type scope struct {
-	t         *testing.T
-	template  template
-	arguments object
-	group     string
-	name      string
-	variables object // those worked out so far
-
-	copyIndex       int
-	lambdaVariables object
-}
-
-// deploy evaluates main.bicep's JSON with the given parameters.
-func deploy(t *testing.T, parameters object) scope {
-	t.Helper()
-	return deployTemplate(t, built(t).template, parameters)
-}
-
-func deployTemplate(t *testing.T, main template, parameters object) scope {
-	t.Helper()
-	for name := range parameters {
-		require.Contains(t, main.Parameters, name)
-	}
-	return scope{t: t, template: main, arguments: decode[object](t, parameters), group: appGroup, variables: object{}}
-}
-
-func decode[T any](t *testing.T, value any) T {
-	t.Helper()
+func encode(value any) string {
 	text, err := json.Marshal(value)
-	require.NoError(t, err)
-	var decoded T
-	require.NoError(t, json.Unmarshal(text, &decoded))
+	if err != nil {
+		panic(err)
+	}
+	return string(text)
+}
+
+func decode[T any](value any) (decoded T) {
+	if err := json.Unmarshal([]byte(encode(value)), &decoded); err != nil {
+		panic(err)
+	}
 	return decoded
 }
 
-func (s scope) parameter(name string) any {
-	if value, given := s.arguments[name]; given {
-		return value
+// bicep runs a command on a file of a folder, after it adds the given files to it. It skips
+// the test where Bicep cannot be installed, unless SEXTON_TEST_NO_SKIP is 1.
+func bicep(t *testing.T, command, dir, file string, files map[string]string) (json.RawMessage, error) {
+	t.Helper()
+	skipIfShort(t)
+	for name, text := range files {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	declared := s.template.Parameters[name]
-	require.True(s.t, declared.Nullable || declared.DefaultValue != nil, "the parameter %s has no value", name)
-	return s.expand(declared.DefaultValue)
-}
-
-func (s scope) variable(name string) any {
-	if _, known := s.variables[name]; !known {
-		s.variables[name] = s.expand(s.member(s.template.Variables, name))
-	}
-	return s.variables[name]
-}
-
-func (s scope) output(name string) any {
-	require.Contains(s.t, s.template.Outputs, name)
-	if loop := s.template.Outputs[name].Copy; loop != nil {
-		return s.repeat(loop)
-	}
-	return s.expand(s.template.Outputs[name].Value)
-}
-
-func (s scope) declarations() object {
-	if named, ok := s.template.Resources.(object); ok {
-		return named
-	}
-	numbered := object{}
-	for i, declaration := range s.template.Resources.(array) {
-		numbered[strconv.Itoa(i)] = declaration
-	}
-	return numbered
-}
-
-func (s scope) enabled(declaration object) bool { return s.expand(declaration["condition"]) != false }
-
-func (s scope) copies(declaration object) int {
-	if loop, isLoop := declaration["copy"].(object); isLoop {
-		return int(s.expand(loop["count"]).(float64))
-	}
-	return 1
-}
-
-// reference takes a symbolic name, with an index for a loop, or a resource ID.
-func (s scope) reference(name string) object {
-	if loop, index, isLoop := strings.Cut(strings.TrimSuffix(name, "]"), "["); isLoop {
-		var err error
-		s.copyIndex, err = strconv.Atoi(index)
-		require.NoError(s.t, err)
-		require.True(s.t, s.copyIndex >= 0 && s.copyIndex < s.copies(s.declarations()[loop].(object)), name)
-		name = loop
-	}
-	declaration, symbolic := s.declarations()[name].(object)
-	if !symbolic {
-		if declaration = s.moduleOf(name); declaration == nil {
-			return runtimeProperties(path.Base(name))
+	stdout, err := exec.Command("./bicep.sh", command, filepath.Join(dir, file), "--no-restore", "--stdout").Output()
+	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
+		const noInstaller = 127
+		if err = fmt.Errorf("%w: %s", err, exit.Stderr); exit.ExitCode() == noInstaller && os.Getenv("SEXTON_TEST_NO_SKIP") != "1" {
+			t.Skip(err)
 		}
 	}
-	require.True(s.t, s.enabled(declaration), "%s is read although it is not deployed", name)
-	if declaration["type"] != moduleType {
-		return runtimeProperties(s.expand(declaration["name"]).(string))
-	}
-	module, outputs := s.module(declaration), object{}
-	for name := range module.template.Outputs {
-		outputs[name] = object{"value": module.output(name)}
-	}
-	return object{"outputs": outputs}
+	return stdout, err
 }
 
-// moduleOf returns the module of a resource ID, or nil.
-func (s scope) moduleOf(id string) object {
-	for _, declaration := range s.declarations() {
-		declaration := declaration.(object)
-		if declaration["type"] == moduleType && strings.HasSuffix(id, moduleType+"/"+s.expand(declaration["name"]).(string)) {
-			return declaration
+// compile builds a copy of a file of this folder, in which each resource keeps its name from the source.
+func compile(t *testing.T, command, file string) json.RawMessage {
+	t.Helper()
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS(".")))
+	output, err := bicep(t, command, dir, file, map[string]string{"bicepconfig.json": `{"experimentalFeaturesEnabled": {"symbolicNameCodegen": true}}`})
+	require.NoError(t, err)
+	return output
+}
+
+// builtFiles is what `bicep build-params` prints.
+type builtFiles struct{ TemplateJSON, ParametersJSON string }
+
+func (f builtFiles) parameters() object {
+	values := object{}
+	for name, parameter := range decode[struct{ Parameters map[string]object }](json.RawMessage(f.ParametersJSON)).Parameters {
+		values[name] = parameter["value"]
+	}
+	return values
+}
+
+type build struct {
+	template   template
+	parameters object
+}
+
+var exampleBuild build
+
+// built returns main.bicep with the parameters of the example file.
+func built(t *testing.T) build {
+	t.Helper()
+	if exampleBuild.parameters == nil {
+		files := decode[builtFiles](compile(t, "build-params", "main.example.bicepparam"))
+		exampleBuild = build{decode[template](json.RawMessage(files.TemplateJSON)), planned(files.parameters())}
+	}
+	return exampleBuild
+}
+
+func example(t *testing.T) object {
+	t.Helper()
+	return built(t).parameters
+}
+
+// evaluate has Bicep work out a result of a template for each set of parameters.
+// The error has a line for each set that fails, which names it as "case" and its index.
+func evaluate(t *testing.T, main template, result func(*rewriter) code, sets []object) (array, error) {
+	t.Helper()
+	functions := newLibrary()
+	wanted := functions.add(main, result)
+	var deployments array
+	declared, assigned := "", "using 'cases.bicep'\nimport { "+wanted+" } from 'functions.json'\n"
+	for i, set := range sets {
+		parameters := object{}
+		for name, value := range set {
+			require.Contains(t, main.Parameters, name)
+			parameters[name] = object{"value": value}
 		}
+		deployments = append(deployments, object{"parameters": parameters, "group": appGroup, "name": "main"})
+		declared += fmt.Sprintf("#disable-next-line no-unused-params\nparam case%d object\n", i)
+		assigned += fmt.Sprintf("param case%[1]d = %[2]s(loadJsonContent('deployments.json', '[%[1]d]'))\n", i, wanted)
 	}
-	return nil
+	output, err := bicep(t, "build-params", t.TempDir(), "cases.bicepparam", map[string]string{
+		"cases.bicep": declared, "cases.bicepparam": assigned, "deployments.json": encode(deployments),
+		"functions.json": encode(object{
+			"$schema":         "https://schema.management.azure.com/schemas/2019-04-01/deploymentTemplate.json#",
+			"languageVersion": "2.0", "contentVersion": "1.0.0.0", "resources": object{},
+			"functions": array{object{"namespace": "__bicep", "members": functions}},
+		}),
+	})
+	if err != nil {
+		return nil, err
+	}
+	results, values := decode[builtFiles](output).parameters(), array{}
+	for i := range sets {
+		values = append(values, results[fmt.Sprint("case", i)])
+	}
+	return values, nil
 }
 
-func (s scope) module(declaration object) scope {
-	properties := declaration["properties"].(object)
-	inner := scope{t: s.t, template: decode[template](s.t, properties["template"]), arguments: object{}, group: s.group, variables: object{}}
-	inner.name = s.expand(declaration["name"]).(string)
-	require.LessOrEqual(s.t, len(inner.name), 64, "the name of a deployment")
-	for name, argument := range s.expand(properties["parameters"]).(object) {
-		inner.arguments[name] = argument.(object)["value"]
-	}
-	if group := declaration["resourceGroup"]; group != nil {
-		inner.group = fmt.Sprintf("/subscriptions/%s/resourceGroups/%s", s.expand(declaration["subscriptionId"]), s.expand(group))
-	}
-	return inner
+// deployment is what a template would send to Azure, and give back.
+type deployment struct {
+	Copies  []resourceCopy
+	Outputs map[string]struct{ Value any }
 }
 
-// resource is one resource that a deployment would send to Azure.
+// resourceCopy is a resource or a module in one turn of its loop.
+type resourceCopy struct {
+	Group string
+	// WhenDeployed is nil if its condition leaves it out.
+	WhenDeployed *struct {
+		Type, Name, Scope string
+		Properties        any
+		// Runtime is empty unless it is a module.
+		Runtime deployment
+	}
+}
+
 type resource[P any] struct {
 	Group, Name, Scope string
 	Properties         P
 }
 
-// resourcesOf returns the resources of one type, those of modules included.
-func resourcesOf[P any](s scope, resourceType string) []resource[P] {
-	var found []resource[P]
-	for _, declaration := range s.declarations() {
-		declaration := declaration.(object)
-		isModule := declaration["type"] == moduleType
-		if !isModule && (declaration["type"] != resourceType || declaration["existing"] == true) {
-			continue
+func deployTemplate(t *testing.T, main template, sets ...object) []deployment {
+	t.Helper()
+	values, err := evaluate(t, main, (*rewriter).deployment, sets)
+	require.NoError(t, err)
+	all := decode[[]deployment](values)
+	for _, one := range all {
+		for _, module := range resourcesOf[any](one, moduleType) {
+			require.LessOrEqual(t, len(module.Name), 64, "the name of a deployment")
 		}
-		for s.copyIndex = range s.copies(declaration) {
-			// Azure works out a module's scope even when the module is left out.
-			s.expand(array{declaration["subscriptionId"], declaration["resourceGroup"]})
-			switch {
-			case !s.enabled(declaration):
-			case isModule:
-				found = append(found, resourcesOf[P](s.module(declaration), resourceType)...)
-			default:
-				fields := object{"group": s.group, "name": declaration["name"], "scope": declaration["scope"], "properties": declaration["properties"]}
-				found = append(found, decode[resource[P]](s.t, s.expand(fields)))
+	}
+	return all
+}
+
+// These two are by the JSON of the parameters.
+var (
+	waiting  = map[string]object{}
+	deployed = map[string]deployment{}
+)
+
+// planned lets parameters share one run of Bicep, which takes seconds to start. Call it in a package's variable.
+func planned(parameters object) object {
+	waiting[encode(parameters)] = parameters
+	return parameters
+}
+
+// deploy evaluates main.bicep with the given parameters.
+func deploy(t *testing.T, parameters object) deployment {
+	t.Helper()
+	main := built(t).template
+	if _, known := deployed[encode(parameters)]; !known {
+		planned(parameters)
+		sets := slices.Collect(maps.Values(waiting))
+		clear(waiting)
+		for i, result := range deployTemplate(t, main, sets...) {
+			deployed[encode(sets[i])] = result
+		}
+	}
+	return deployed[encode(parameters)]
+}
+
+// resourcesOf returns the resources of one type, those of modules included.
+func resourcesOf[P any](app deployment, resourceType string) []resource[P] {
+	var found []resource[P]
+	for _, one := range app.Copies {
+		if sent := one.WhenDeployed; sent != nil {
+			if sent.Type == resourceType {
+				found = append(found, resource[P]{one.Group, sent.Name, sent.Scope, decode[P](sent.Properties)})
 			}
+			found = append(found, resourcesOf[P](sent.Runtime, resourceType)...)
 		}
 	}
 	return found
 }
 
 // only returns the properties of the one resource of a type.
-func only[P any](s scope, resourceType string) P {
-	s.t.Helper()
-	found := resourcesOf[P](s, resourceType)
-	require.Len(s.t, found, 1, resourceType)
+func only[P any](t *testing.T, app deployment, resourceType string) P {
+	t.Helper()
+	found := resourcesOf[P](app, resourceType)
+	require.Len(t, found, 1, resourceType)
 	return found[0].Properties
+}
+
+// refusals returns why main.bicep's variable cannot be worked out for each set of parameters, or "".
+func refusals(t *testing.T, variable string, sets []object) []string {
+	t.Helper()
+	_, err := evaluate(t, built(t).template, func(r *rewriter) code { return r.rewrite(object{variable: r.variable(variable)}) }, sets)
+	require.Error(t, err)
+	reasons := make([]string, len(sets))
+	for i := range sets {
+		reasons[i] = strings.Join(findAll(err.Error(), fmt.Sprintf(`"case%d"(.*)`, i)), "\n")
+	}
+	return reasons
 }

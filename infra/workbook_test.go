@@ -19,7 +19,7 @@ type panel struct {
 // panelsOf returns the workbook's panels, after it checks that each follows the time picker.
 func panelsOf(t *testing.T) []panel {
 	t.Helper()
-	workbook := only[struct{ SerializedData, SourceID string }](deploy(t, everyJob), "Microsoft.Insights/workbooks")
+	workbook := only[struct{ SerializedData, SourceID string }](t, deploy(t, everyJob), "Microsoft.Insights/workbooks")
 	require.Contains(t, workbook.SourceID, "Microsoft.Insights/components/")
 	var document struct{ Items []struct{ Content panel } }
 	require.NoError(t, json.Unmarshal([]byte(workbook.SerializedData), &document))
@@ -44,7 +44,7 @@ func TestTheWorkbookIsMadeOfTheCheckedFiles(t *testing.T) {
 	for _, panel := range panelsOf(t) {
 		got = append(got, strings.Replace(panel.Query, "let step = {TimeRange:grain};", "let step = 5m;", 1))
 		assert.Equal(t, strings.Contains(panel.Query, "bin("), strings.Contains(panel.Query, "{TimeRange:grain}"), panel.Title)
-		assert.True(t, strings.Contains(manual(t), "| "+panel.Title+" |"), "no page lists %s", panel.Title)
+		assertDocumented(t, panel.Title)
 	}
 	assert.ElementsMatch(t, want, got)
 }
