@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/handler/internal/job"
 	"sexton/shared/core/config"
 )
 
@@ -18,8 +17,8 @@ func TestRunHasTheTimersOfTheFunctions(t *testing.T) {
 	at := time.Date(2030, 1, 1, 0, 7, 30, 0, time.UTC)
 	got := map[string]time.Time{}
 	for _, session := range open(t, settings) {
-		if scheduled, ok := session.Session.(job.Scheduled); ok {
-			timers, err := scheduled.Timers()
+		if session.Timers != nil {
+			timers, err := session.Timers()
 			require.NoError(t, err)
 			for _, timer := range timers {
 				got[timer.Function.Name] = timer.Next(at)

@@ -60,6 +60,9 @@ func (r TimeRange) Resolve(now time.Time) (since, until time.Time, err error) {
 	switch {
 	case since.After(latest):
 		err = errors.New("--since lies in the future; check its time zone. By storage's clock it is " + now.Format(time.RFC3339))
+	// Where months were meant, --until 6m would pick nearly everything.
+	case r.Until.Warning() != "":
+		err = errors.New("--until " + r.Until.Warning())
 	case r.Until.given && until.Before(since):
 		err = errors.New("--until is before --since")
 	case !r.Until.given || until.After(latest):

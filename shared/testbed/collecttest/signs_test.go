@@ -2,6 +2,7 @@ package collecttest
 
 import (
 	"maps"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"sexton/shared/durable/deletions"
 	"sexton/shared/jobs/collect"
 	"sexton/shared/jobs/collect/setup"
 	"sexton/shared/testbed/blobserver"
@@ -129,4 +131,25 @@ func TestAnotherHubsDeletesStopBothCommandsUntilItIsStatedToBeRetired(t *testing
 			assert.ElementsMatch(t, h.orphans(), h.gone())
 		})
 	}
+}
+
+func TestARecordThatCannotBeReadIsNotTakenForOneWithoutOtherHubs(t *testing.T) {
+	h := newHarness(t, 1)
+	hostStorage := blobserver.Start(blobserver.Options{})
+	defer hostStorage.Close()
+	h.settings["AzureWebJobsStorage"] = hostStorage.ConnectionString()
+	h.plan()
+	const page = deletions.Prefix + "of-another-hub.json"
+	h.hub.SetHook(func(string) error { h.blobs.Put("sexton", page, blobserver.Blob{}); return nil })
+	assert.Contains(t, h.stderr(2, applyArgs()...), page, "it was written during the scan")
+	assert.Empty(t, h.gone())
+
+	h.blobs.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+		if container, _ := blobserver.Locate(r); container == "sexton" {
+			blobserver.Refuse(w, http.StatusForbidden, "AuthorizationPermissionMismatch")
+			return
+		}
+		service.ServeHTTP(w, r)
+	})
+	assert.Regexp(t, `This identity cannot read \S+/sexton`, h.stderr(0, applyArgs()...))
 }

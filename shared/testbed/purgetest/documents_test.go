@@ -6,10 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/azure/state"
+	"sexton/shared/azure/storage"
 	"sexton/shared/durable/restore"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/cli"
@@ -53,6 +56,37 @@ func TestEachHubKeepsItsDocumentsInItsOwnAccount(t *testing.T) {
 	assert.Equal(t, 3, b.status().Totals.Causes["deleted"])
 	assert.Len(t, b.leftovers("--hub", "other"), 1)
 	b.restores(0, verdicts{restore.Restored: 3}, "--yes")
+}
+
+func TestAnAccountThatIsDownCostsOnlyItsOwnHub(t *testing.T) {
+	b := startWithoutHostStorage(t)
+	other, err := b.AddHub(b.ctx, "other", ledger.Options{})
+	require.NoError(t, err)
+	b.seed(rig.Mix{rig.Owned: 1})
+	_, err = other.Seed(b.ctx, rig.Mix{rig.Owned: 2, rig.Unmarked: 1})
+	require.NoError(t, err)
+	b.drain(0)
+	b.Blobs.SetHook(denyAll)
+
+	assert.Equal(t, 2, b.status().Totals.Causes["deleted"])
+	b.restores(3, verdicts{restore.Restored: 2}, "--yes")
+	for _, command := range [][]string{{"deleted"}, {"leftovers"}, {"leftovers", "dismiss", "--cause", "unmarked", "--yes"}} {
+		out := b.sexton(command...)
+		assert.Equal(t, 3, out.code, command)
+		assert.NotEmpty(t, out.stdout, command)
+		assert.Contains(t, out.stderr, strings.TrimPrefix(b.Endpoint, "http://")+"/sexton (denied)", command)
+	}
+}
+
+func TestOnlyARoleExcusesThePayloadAccountsPartOfTheRecord(t *testing.T) {
+	b := startWithoutHostStorage(t)
+	b.purged(1)
+	b.Settings["AzureWebJobsStorage"] = b.State.ConnectionString()
+	b.purged(1)
+	b.Blobs.SetHook(onlyFor(inSextonsContainer, blobserver.Refusing(http.StatusInternalServerError, "InternalError")))
+	b.restores(3, verdicts{restore.Restored: 1}, "--dry-run")
+	b.Blobs.SetHook(onlyFor(inSextonsContainer, denyAll))
+	b.restores(0, verdicts{restore.Restored: 1}, "--dry-run")
 }
 
 func TestNothingIsDeletedWhereNoRecordCanBeWritten(t *testing.T) {
@@ -110,4 +144,18 @@ func TestEveryRuntimeExpiresTheRecord(t *testing.T) {
 			assert.Empty(t, b.sexton("deleted").stdout)
 		})
 	}
+}
+
+func TestNoRecordGoesIntoAPublicContainer(t *testing.T) {
+	b := start(t, rig.Options{Azurite: true, Settings: map[string]string{"AzureWebJobsStorage": ""}})
+	b.seed(rig.Mix{rig.Owned: 1})
+	options := &container.ClientOptions{ClientOptions: storage.WithBlobVersion(azcore.ClientOptions{})}
+	documents, err := container.NewClientFromConnectionString(b.Settings["PAYLOAD_STORAGE_CONNECTION_STRING"], state.Container, options)
+	require.NoError(t, err)
+	_, err = documents.Create(b.ctx, &container.CreateOptions{Access: new(container.PublicAccessTypeContainer)})
+	require.NoError(t, err)
+	refused := b.sexton("drain")
+	assert.Equal(t, 2, refused.code)
+	assert.Contains(t, refused.stderr, "anonymous reads")
+	assert.Zero(t, b.Ledger.Stats().Reports)
 }
