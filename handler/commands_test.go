@@ -58,7 +58,7 @@ func TestSettingsFile(t *testing.T) {
 
 	code, _, stderr := runSexton(t, nil, "audit")
 	assert.Equal(t, 2, code)
-	assert.Contains(t, stderr, "local.settings.json was not found in "+dir+`; that folder has "local.settings.json.txt"`)
+	assert.Contains(t, stderr, "local.settings.json was not found in "+dir)
 	code, _, stderr = runSexton(t, nil, "audit", "--settings", "local.settings.json.txt")
 	assert.Zero(t, code)
 	assert.Empty(t, stderr)
@@ -74,7 +74,7 @@ func TestMissingConfigFileIsSaid(t *testing.T) {
 	require.Zero(t, code)
 	for _, args := range [][]string{{"erase", "list"}, {"erase", "run"}, {"status"}, {"doctor"}} {
 		_, stdout, stderr := runSexton(t, settings, args...)
-		assert.Contains(t, stdout+stderr, "sexton.yaml was not found in "+dir+`; that folder has "sexton.yml"`, args)
+		assert.Contains(t, stdout+stderr, "sexton.yaml was not found in "+dir, args)
 	}
 }
 

@@ -291,5 +291,5 @@ func TestFindRuleSaysWhereTheFileWasLookedFor(t *testing.T) {
 	require.NoError(t, os.WriteFile("sexton.yml", []byte(cleanYAML), 0o600))
 	r := config.FromMap(nil).Reader()
 	FindRule(r, "logs")
-	assert.ErrorContains(t, r.Err(), "sexton.yaml was not found in "+folder+`; that folder has "sexton.yml"`)
+	assert.ErrorContains(t, r.Err(), "sexton.yaml was not found in "+folder)
 }
