@@ -55,11 +55,10 @@ func (a *App) diagnose(ctx context.Context, jobs job.Set) []doctor.Finding {
 	sessions := jobs.Open(a.Settings, a.Log())
 	defer sessions.Close()
 	findings := a.jobs.Findings(a.Settings)
-	anyOn := slices.ContainsFunc(sessions, func(session job.Opened) bool { return session.On })
-	if missing := config.MissingFile(a.settingsFile); missing != "" && (!anyOn || config.Misnamed(a.settingsFile)) {
-		findings = append(findings, doctor.Check("settings.file").Warn(missing, "put the file there, or name it with --settings"))
-	}
-	if !anyOn {
+	if !slices.ContainsFunc(sessions, func(session job.Opened) bool { return session.On }) {
+		if missing := config.MissingFile(a.settingsFile); missing != "" {
+			findings = append(findings, doctor.Check("settings.file").Warn(missing, "put the file there, or name it with --settings"))
+		}
 		return append(findings, doctor.Check("settings").Fail("no job has any settings",
 			"copy local.settings.json.example to local.settings.json in this folder and fill it in, or export the settings"))
 	}

@@ -82,8 +82,7 @@ func (a *App) explainError(err error) int {
 		for _, problem := range settings.Problems {
 			a.Say("  " + problem.Setting + " " + problem.Text)
 		}
-		// A misnamed file has had its warning.
-		if missing := config.MissingFile(a.settingsFile); missing != "" && !config.Misnamed(a.settingsFile) {
+		if missing := config.MissingFile(a.settingsFile); missing != "" {
 			a.Say("Only the environment was read: " + missing + ".")
 		}
 		return exitUsage

@@ -162,15 +162,10 @@ func (a *App) prepare(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	// Doctor has these warnings among its findings.
-	if cmd.Name() != doctorName {
-		if config.Misnamed(a.settingsFile) {
-			a.Warn(config.MissingFile(a.settingsFile))
-		}
-		if !isService(cmd) {
-			for _, problem := range a.jobs.Unknown(a.Settings) {
-				a.Warn(problem.Setting + " " + problem.Text)
-			}
+	// Doctor has these warnings among its findings, and `sexton run` in its log.
+	if cmd.Name() != doctorName && !isService(cmd) {
+		for _, problem := range a.jobs.Unknown(a.Settings) {
+			a.Warn(problem.Setting + " " + problem.Text)
 		}
 	}
 	return nil

@@ -40,9 +40,8 @@ func (s Set) Findings(settings config.Settings) []doctor.Finding {
 			findings = append(findings, namesCheck.Warn(problem.Setting+" "+problem.Text, rename))
 		}
 	}
-	file := settings.Reader().File()
 	needsFile := slices.ContainsFunc(s, func(job Job) bool { return job.Section != "" && job.isConfigured(settings) })
-	if missing := config.MissingFile(file); missing != "" && (needsFile || config.Misnamed(file)) {
+	if missing := config.MissingFile(settings.Reader().File()); missing != "" && needsFile {
 		findings = append(findings, fileCheck.Warn(missing, "sweep rules and erasure types come from that file; put it there, or name it in SEXTON_CONFIG"))
 	}
 	for _, job := range s {

@@ -8,22 +8,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-const (
-	// maxFileSize bounds a settings file. Real ones are a few kilobytes.
-	maxFileSize = 1 << 20
-	// maxFolderEntries bounds the search for a near miss, and maxNearMisses what it names.
-	maxFolderEntries = 10_000
-	maxNearMisses    = 3
-)
+// maxFileSize bounds a settings file. Real ones are a few kilobytes.
+const maxFileSize = 1 << 20
 
 // readText returns a file as UTF-8 without a byte order mark. Its error is
 // [fs.ErrNotExist], or continues a sentence that starts with the file's name.
@@ -62,8 +54,7 @@ func readError(path string, err error) error {
 }
 
 // MissingFile returns "" if the file exists. Otherwise it returns a sentence,
-// without a full stop, that says where the file was looked for and names the
-// files there that may have been meant.
+// without a full stop, that says where the file was looked for.
 func MissingFile(path string) string {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 		return ""
@@ -79,45 +70,5 @@ func MissingFile(path string) string {
 	if info, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
 		return text + "; there is no such folder"
 	}
-	if similar := nearMisses(folder, name); len(similar) > 0 {
-		return text + "; that folder has " + strings.Join(similar, " and ") + ", so check the name"
-	}
 	return text
-}
-
-// nearMisses returns, in quotes, the names in a folder that are nearly name.
-func nearMisses(folder, name string) []string {
-	dir, err := os.Open(folder)
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	// After an error, the names read so far are still worth a look.
-	names, _ := dir.Readdirnames(maxFolderEntries)
-	if len(names) == maxFolderEntries {
-		// The likeliest names may be in the part that was not read.
-		for _, likely := range []string{name + ".txt", strings.TrimSuffix(name, filepath.Ext(name)) + ".yml"} {
-			if _, err := os.Stat(filepath.Join(folder, likely)); err == nil {
-				names = append(names, likely)
-			}
-		}
-	}
-	names = slices.DeleteFunc(names, func(other string) bool { return !isNearMiss(other, name) })
-	slices.Sort(names)
-	names = slices.Compact(names)
-	names = names[:min(len(names), maxNearMisses)]
-	for i := range names {
-		names[i] = strconv.Quote(names[i])
-	}
-	return names
-}
-
-func isNearMiss(found, wanted string) bool {
-	found, wanted = strings.ToLower(strings.TrimSpace(found)), strings.ToLower(wanted)
-	stem := strings.TrimSuffix(wanted, filepath.Ext(wanted))
-	// The bare stem is no near miss: "sexton" is the program itself.
-	otherExtension := slices.Contains([]string{".yml", ".yaml", ".json", ".txt", ".yml.txt"}, strings.TrimPrefix(found, stem))
-	// Editors add an extension, and browsers and file managers a mark for a copy.
-	extended := strings.HasPrefix(found, wanted+".") || strings.HasPrefix(found, stem+" ") && filepath.Ext(found) == filepath.Ext(wanted)
-	return otherExtension && strings.HasPrefix(found, stem) || extended || isTypo(found, wanted)
 }

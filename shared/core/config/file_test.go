@@ -3,7 +3,6 @@ package config
 import (
 	"os"
 	"path/filepath"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,23 +10,12 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-func TestMissingFileNamesNearMisses(t *testing.T) {
-	for wanted, others := range map[string][]string{
-		"sexton.yaml":         {"sexton.yml", "Sexton.YAML", "sexton.yaml.txt", "sexton.json", "sexten.yaml", "sexton (1).yaml", ".sexton.yaml"},
-		"local.settings.json": {"local.settings.json.txt", "local.setting.json", "localsettings.json"},
-	} {
-		for _, other := range others {
-			folder := t.TempDir()
-			t.Chdir(folder)
-			for _, name := range []string{other, "sexton", "sexton.exe", "sexton.db", "host.json"} {
-				require.NoError(t, os.WriteFile(name, nil, 0o600))
-			}
-			assert.Empty(t, MissingFile(other))
-			if _, err := os.Stat(wanted); err != nil { // it exists where names ignore case
-				assert.Equal(t, wanted+" was not found in "+folder+"; that folder has "+strconv.Quote(other)+", so check the name", MissingFile(wanted))
-			}
-		}
-	}
+func TestMissingFileSaysWhereItLooked(t *testing.T) {
+	folder := t.TempDir()
+	t.Chdir(folder)
+	require.NoError(t, os.WriteFile("sexton.yml", nil, 0o600))
+	assert.Empty(t, MissingFile("sexton.yml"))
+	assert.Equal(t, "sexton.yaml was not found in "+folder, MissingFile("sexton.yaml"))
 }
 
 func TestFilesThatCannotBeRead(t *testing.T) {
