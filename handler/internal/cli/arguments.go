@@ -9,7 +9,24 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"sexton/shared/core/config"
 )
+
+// TimeFlags adds --since and --until, which take the same forms in every command.
+func (a *App) TimeFlags(cmd *cobra.Command, times *config.TimeRange) {
+	cmd.Flags().Func("since", "only from this `TIME` on: a time ago such as 3h, a date, or 2026-01-31T12:00:00Z", func(text string) (err error) {
+		if times.Since, err = config.ParseMoment(text); times.Since.Warning() != "" {
+			a.Warn(times.Since.Warning())
+		}
+		return err
+	})
+	// It needs no warning, since the range refuses an end that could be misread.
+	cmd.Flags().Func("until", "only up to this `TIME`; a date means its start, in UTC", func(text string) (err error) {
+		times.Until, err = config.ParseMoment(text)
+		return err
+	})
+}
 
 // checkFlags refuses the flags that the parser takes, but would drop or misread.
 func checkFlags(cmd *cobra.Command, args []string) error {

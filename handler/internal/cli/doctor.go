@@ -64,7 +64,7 @@ func (a *App) diagnose(ctx context.Context, jobs job.Set) []doctor.Finding {
 	}
 	for _, session := range sessions {
 		if session.On && session.Check != nil {
-			findings = slices.Concat(findings, session.Check(ctx), doctor.Disabled(a.Settings, session.Name, session.FunctionNames))
+			findings = slices.Concat(findings, session.Check(ctx), session.Paused(a.Settings))
 		}
 	}
 	return findings

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"strconv"
 	"strings"
@@ -24,7 +23,7 @@ var errStopped = errors.New("stopped")
 
 func (a *App) runCommand() *cobra.Command {
 	var jobs job.Set
-	var address listenAddress
+	var address string
 	cmd := &cobra.Command{
 		Use:   runName,
 		Short: "Run every configured job on its schedule, until it is stopped",
@@ -42,11 +41,12 @@ If its log cannot be written, it does the same, but exits with 130.`,
 		Example: "  sexton run\n  sexton run --listen 127.0.0.1:8080",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			listener, err := address.listen()
-			if err != nil {
-				return err
-			}
-			if listener != nil {
+			var listener net.Listener
+			if address != "" {
+				var err error
+				if listener, err = net.Listen("tcp", address); err != nil {
+					return Fail("--listen: " + err.Error())
+				}
 				defer listener.Close()
 			}
 			runner, err := serve.NewRunner(jobs, a.Settings, a.Log(host.Logger(a.Stdout, a.Stderr).Handler()), readVersion().Version)
@@ -62,34 +62,19 @@ If its log cannot be written, it does the same, but exits with 130.`,
 			return errStopped
 		},
 	}
-	cmd.Flags().Var(&address, "listen", "serve /healthz, /metrics and /api/status on this `ADDRESS`, such as :8080")
+	cmd.Flags().Func("listen", "serve /healthz, /metrics and /api/status on this `ADDRESS`, such as :8080", func(text string) error {
+		address = strings.TrimSpace(text)
+		return checkAddress(address)
+	})
 	jobs = a.jobs.WithFlags(cmd.Flags())
 	return cmd
 }
 
-// listenAddress refuses an empty port, as an unset shell variable gives, which would mean any.
-type listenAddress string
-
-func (l *listenAddress) String() string { return string(*l) }
-func (l *listenAddress) Type() string   { return "string" }
-
-func (l *listenAddress) Set(text string) error {
-	*l = listenAddress(strings.TrimSpace(text))
-	_, port, splitErr := net.SplitHostPort(string(*l))
+// checkAddress refuses an empty port, as an unset shell variable gives, which would mean any.
+func checkAddress(address string) error {
+	_, port, splitErr := net.SplitHostPort(address)
 	if _, err := strconv.ParseUint(port, 10, 16); splitErr != nil || err != nil {
 		return errors.New("give HOST:PORT, such as 127.0.0.1:8080, or :8080 for every interface")
 	}
 	return nil
-}
-
-// listen returns nil if there is no address.
-func (l *listenAddress) listen() (net.Listener, error) {
-	if *l == "" {
-		return nil, nil
-	}
-	listener, err := net.Listen("tcp", string(*l))
-	if err != nil {
-		return nil, Fail(fmt.Sprintf("--listen: %v", err))
-	}
-	return listener, nil
 }

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/job"
@@ -20,11 +22,8 @@ function returns the same JSON.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			sessions := jobs.Open(a.Settings, a.Log())
 			defer sessions.Close()
-			for _, session := range sessions {
-				if session.On && session.Section != "" {
-					a.WarnOfMissingConfig("Rules that have not run are not shown, and unfinished erasure tasks show as waiting.")
-					break
-				}
+			if slices.ContainsFunc(sessions, func(session job.Opened) bool { return session.On && session.Section != "" }) {
+				a.WarnOfMissingConfig("Rules that have not run are not shown, and unfinished erasure tasks show as waiting.")
 			}
 			status := sessions.Status(cmd.Context())
 			if len(status) == 0 {

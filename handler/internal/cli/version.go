@@ -46,8 +46,6 @@ func readVersion() version {
 	return v
 }
 
-func (v version) String() string {
-	return fmt.Sprintf("sexton %s (%s, %s)", v.Version, v.Go, v.Platform)
+func (v version) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "sexton %s (%s, %s)\n", v.Version, v.Go, v.Platform)
 }
-
-func (v version) WriteText(w io.Writer) { fmt.Fprintln(w, v) }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -104,6 +105,19 @@ func (s Set) Open(settings config.Settings, log *slog.Logger) Sessions {
 	return sessions
 }
 
+// refuse fails all of a job's work. Its checks, which only read, are still made.
+func (o *Opened) refuse(err error) {
+	o.Functions = func() ([]host.Function, error) { return nil, err }
+	o.Status = func(context.Context) (Report, error) { return nil, err }
+	o.Metrics = nil
+	if o.Timers != nil {
+		// The job's first function logs the error again and again.
+		o.Timers = func() ([]Timer, error) {
+			return []Timer{EveryFiveMinutes(host.Function{Name: o.FunctionNames[0]}, err)}, nil
+		}
+	}
+}
+
 // Close closes every session.
 func (s Sessions) Close() {
 	for _, session := range s {
@@ -111,4 +125,33 @@ func (s Sessions) Close() {
 			session.Close()
 		}
 	}
+}
+
+// Timer is a function with its schedule. Its runs never overlap within a
+// process, but another replica may run it at the same time.
+type Timer struct {
+	// Function winds down when its context ends.
+	Function host.Function
+	// Hub is set where a job has a timer for each hub.
+	Hub string
+	// Next returns the schedule's first time after the given one, or zero if there is none.
+	Next func(time.Time) time.Time
+	// AtStart adds a run when the process starts.
+	AtStart bool
+	// Err names the wrong settings with which Function fails every run.
+	Err error
+	// Finish, if set, is called after the last run, with a context that has ended.
+	Finish func(context.Context)
+}
+
+// EveryFiveMinutes returns the timer of a function that works out by itself
+// what is due. The sweeper's and the eraser's function.json have this schedule.
+func EveryFiveMinutes(function host.Function, settingsErr error) Timer {
+	const interval = 5 * time.Minute
+	if settingsErr != nil {
+		function = host.Failing(function.Name, settingsErr)
+	}
+	return Timer{Function: function, AtStart: true, Err: settingsErr, Next: func(after time.Time) time.Time {
+		return after.Truncate(interval).Add(interval)
+	}}
 }

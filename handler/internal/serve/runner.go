@@ -12,7 +12,6 @@ import (
 	"sexton/handler/internal/job"
 	"sexton/shared/azure/host"
 	"sexton/shared/core/config"
-	"sexton/shared/core/doctor"
 	"sexton/shared/core/metrics"
 )
 
@@ -62,7 +61,7 @@ func (r *Runner) addTimers(settings config.Settings) error {
 			settingsErrs = append(settingsErrs, t.Err)
 		}
 		// A setting that pauses a function under the host must not be passed over here.
-		if paused := doctor.Disabled(settings, session.Name, session.FunctionNames); len(paused) > 0 {
+		if paused := session.Paused(settings); len(paused) > 0 {
 			r.log.Warn("job is paused", slog.String("job", session.Name), slog.String("problem", paused[0].Detail), slog.String("fix", paused[0].Mend))
 			continue
 		}

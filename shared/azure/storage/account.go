@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"sexton/shared/core/config"
@@ -188,4 +189,43 @@ func parseEndpoint(address string, service Service) (url.URL, error) {
 		return url.URL{}, fmt.Errorf("must give the account's %s endpoint, such as %s", service, example)
 	}
 	return endpoint, nil
+}
+
+var settingsName = regexp.MustCompile(`^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$`)
+
+// NamedPrefix returns the prefix of the settings that a name in sexton.yaml
+// picks: BLOB_STORAGE and eu-west give BLOB_STORAGE_EU_WEST. No name gives the
+// prefix itself. Its error is worded to follow the name's key.
+func NamedPrefix(prefix, name string) (string, error) {
+	const maxLength = 64
+	name = strings.TrimSpace(name)
+	switch {
+	case name == "":
+		return prefix, nil
+	case len(name) > maxLength || !settingsName.MatchString(name):
+		// The text is not quoted: it may be a connection string.
+		return "", errors.New("must be a name of up to 64 letters, digits and single underscores or hyphens, such as eu; eu picks the settings that start with " + prefix + "_EU_")
+	}
+	return prefix + "_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")), nil
+}
+
+// azureTableHost matches the Table endpoints of Azure's clouds, whose Blob endpoints differ only in that word.
+var azureTableHost = regexp.MustCompile(`^([a-z0-9]+(?:\.z\d+)?)\.table\.(core\.windows\.net|core\.usgovcloudapi\.net|core\.chinacloudapi\.cn|storage\.azure\.net)$`)
+
+// ReadBlobServiceOf returns the Blob service of the table account under prefix, and the setting that
+// gives it. It is not known if the setting names a Table endpoint outside Azure and no Blob endpoint:
+// a guess from the account's name would send the credential to a host that nobody chose.
+func ReadBlobServiceOf(r *config.Reader, prefix string) (account Account, setting string, known bool) {
+	account, setting = ReadAccount(r, prefix, Table), prefix+"_ACCOUNT_URI"
+	if connection := prefix + "_CONNECTION_STRING"; r.Has(connection) {
+		setting = connection
+		if fields, _ := r.ConnectionString(setting); fields.Get("BlobEndpoint") != "" || fields.Get("TableEndpoint") == "" {
+			return ReadAccount(r, prefix, Blob), setting, true
+		}
+	}
+	if !azureTableHost.MatchString(account.Endpoint.Host) {
+		return Account{}, setting, false
+	}
+	account.Endpoint.Host = azureTableHost.ReplaceAllString(account.Endpoint.Host, "$1.blob.$2")
+	return account, setting, true
 }

@@ -22,7 +22,7 @@ func ClientOptions(connections int) azcore.ClientOptions {
 	return azcore.ClientOptions{
 		Retry:     policy.RetryOptions{MaxRetries: 1, RetryDelay: 200 * time.Millisecond, MaxRetryDelay: time.Second},
 		Telemetry: policy.TelemetryOptions{ApplicationID: "sexton"},
-		Transport: direct{&http.Transport{
+		Transport: noRedirects{&http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 			TLSHandshakeTimeout: 10 * time.Second,
@@ -35,12 +35,12 @@ func ClientOptions(connections int) azcore.ClientOptions {
 	}
 }
 
-// direct sends without an [http.Client], which would follow redirects and
+// noRedirects sends without an [http.Client], which would follow redirects and
 // copies every request's headers for that.
-type direct struct{ transport *http.Transport }
+type noRedirects struct{ transport *http.Transport }
 
-func (d direct) Do(request *http.Request) (*http.Response, error) {
-	response, err := d.transport.RoundTrip(request)
+func (n noRedirects) Do(request *http.Request) (*http.Response, error) {
+	response, err := n.transport.RoundTrip(request)
 	if err != nil {
 		return nil, &url.Error{Op: request.Method, Err: err}
 	}
@@ -50,7 +50,7 @@ func (d direct) Do(request *http.Request) (*http.Response, error) {
 // CloseConnections closes the idle connections of the clients that were made
 // with options from [ClientOptions].
 func CloseConnections(options azcore.ClientOptions) {
-	if pool, ours := options.Transport.(direct); ours {
+	if pool, ours := options.Transport.(noRedirects); ours {
 		pool.transport.CloseIdleConnections()
 	}
 }

@@ -136,7 +136,7 @@ func FuzzParseConnectionString(f *testing.F) {
 		spaced, spacedErr := ParseConnectionString(" ;" + strings.ReplaceAll(text, ";", " ; ;\t") + ";\r\n")
 		require.Equal(t, err, spacedErr)
 		require.Equal(t, parsed, spaced)
-		for _, value := range parsed.fields {
+		for _, value := range parsed {
 			require.Contains(t, text, value)
 		}
 	})
@@ -156,6 +156,6 @@ func TestConnectionStringIsReadHoweverItIsSpaced(t *testing.T) {
 		}
 		parsed, err := ParseConnectionString(text.String())
 		require.NoError(t, err)
-		require.Equal(t, fields, parsed.fields)
+		require.Equal(t, ConnectionString(fields), parsed)
 	})
 }

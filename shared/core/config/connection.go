@@ -6,15 +6,13 @@ import (
 	"strings"
 )
 
-// ConnectionString is the fields of a "key=value;…" text.
-type ConnectionString struct {
-	fields map[string]string
-}
+// ConnectionString is the fields of a "key=value;…" text, by their keys in lower case.
+type ConnectionString map[string]string
 
 // ParseConnectionString reads text as the .NET SDKs do: keys ignore case,
 // spaces and empty segments are skipped, and the last of a repeated key counts.
 func ParseConnectionString(text string) (ConnectionString, error) {
-	parsed := ConnectionString{fields: map[string]string{}}
+	parsed := ConnectionString{}
 	number := 0
 	for segment := range strings.SplitSeq(text, ";") {
 		if strings.TrimSpace(segment) == "" {
@@ -23,16 +21,16 @@ func ParseConnectionString(text string) (ConnectionString, error) {
 		number++
 		key, value, found := strings.Cut(segment, "=")
 		if key = strings.ToLower(strings.TrimSpace(key)); !found || key == "" {
-			return ConnectionString{}, fmt.Errorf("must have the form key=value;key=value, which its part %d has not", number)
+			return nil, fmt.Errorf("must have the form key=value;key=value, which its part %d has not", number)
 		}
-		parsed.fields[key] = tidy(value)
+		parsed[key] = tidy(value)
 	}
 	return parsed, nil
 }
 
 // Get returns a field, or "".
 func (c ConnectionString) Get(key string) string {
-	return c.fields[strings.ToLower(key)]
+	return c[strings.ToLower(key)]
 }
 
 // WithoutField returns a connection string without the fields of that key.
@@ -48,7 +46,7 @@ func (r *Reader) ConnectionString(name string) (ConnectionString, bool) {
 	text := r.String(name, "")
 	if strings.HasPrefix(text, "@Microsoft.KeyVault(") {
 		r.Reject(name, "is a Key Vault reference that was not resolved; check the app's access to the vault")
-		return ConnectionString{}, false
+		return nil, false
 	}
 	parsed, err := ParseConnectionString(text)
 	if err != nil {

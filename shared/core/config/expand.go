@@ -35,7 +35,8 @@ type expander struct {
 
 type pair struct{ key, value *yaml.Node }
 
-func note(list []string, at *yaml.Node, text string) []string {
+// addMistake keeps one more than are named, which shows that there are more.
+func addMistake(list []string, at *yaml.Node, text string) []string {
 	if len(list) > maxMistakes {
 		return list
 	}
@@ -57,7 +58,7 @@ func joinMistakes(list []string) error {
 
 func (e *expander) reject(at *yaml.Node, text string) {
 	if !e.stopped {
-		e.mistakes = note(e.mistakes, at, text)
+		e.mistakes = addMistake(e.mistakes, at, text)
 	}
 }
 
@@ -88,7 +89,7 @@ func (e *expander) count(node *yaml.Node) bool {
 	return !e.stopped
 }
 
-func resolve(node *yaml.Node) *yaml.Node {
+func followAlias(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		return node.Alias
 	}
@@ -104,7 +105,7 @@ func withContent(node *yaml.Node, content []*yaml.Node) *yaml.Node {
 // expand returns node without aliases and merge keys, and with each key spelt as
 // its field in target is. The name says what the node is, in a message.
 func (e *expander) expand(node *yaml.Node, target reflect.Type, name string) *yaml.Node {
-	node = resolve(node)
+	node = followAlias(node)
 	for target.Kind() == reflect.Pointer {
 		target = target.Elem()
 	}
@@ -132,7 +133,7 @@ func (e *expander) expand(node *yaml.Node, target reflect.Type, name string) *ya
 		return e.expandStruct(node, target)
 	}
 	if expected := wrongShape(node, target); expected != "" {
-		e.wrongShapes = note(e.wrongShapes, node, name+" must be "+expected)
+		e.wrongShapes = addMistake(e.wrongShapes, node, name+" must be "+expected)
 		// The library would compare every key with every other before it refused them.
 		return withContent(node, nil)
 	}
@@ -213,4 +214,72 @@ func (e *expander) isFirst(key *yaml.Node, spelling string, lines map[string]int
 	}
 	lines[spelling] = key.Line
 	return true
+}
+
+// nameSpelling folds a name that the user chose, such as a rule's.
+func nameSpelling(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }
+
+// fieldSpelling folds a key that Sexton defines.
+func fieldSpelling(typed string) string { return strings.ReplaceAll(nameSpelling(typed), "-", "_") }
+
+// pairs returns a mapping's keys and values, with those that "<<" merges in. Of
+// two keys that fold to the same spelling, the mapping's own overrides a merged
+// one, and an earlier merge a later one. Keys that one mapping repeats all stay.
+func (e *expander) pairs(node *yaml.Node, fold func(string) string, depth int) []pair {
+	var pairs []pair
+	var merged *yaml.Node
+	for both := range slices.Chunk(node.Content, 2) {
+		key := followAlias(both[0])
+		switch {
+		case !e.count(key):
+			return nil
+		case key.Kind != yaml.ScalarNode || len(key.Value) > maxKeyLength:
+			e.reject(key, fmt.Sprintf("a key must be plain text of up to %d characters; put a value that starts with { in quotes", maxKeyLength))
+		case key.Value != "<<" || key.Tag == "!!str":
+			pairs = append(pairs, pair{key, both[1]})
+		case merged != nil:
+			e.reject(key, "<< is given twice; merge several anchors as in <<: [*first, *second]")
+		default:
+			merged = followAlias(both[1])
+		}
+	}
+	if merged != nil {
+		pairs = e.merge(pairs, merged, fold, depth)
+	}
+	if len(pairs) > maxKeys {
+		e.stop(node, fmt.Sprintf("more than the limit of %d keys stand side by side", maxKeys))
+	}
+	if e.stopped {
+		return nil
+	}
+	return pairs
+}
+
+// merge adds the pairs that the value of a "<<" gives, and that pairs lacks.
+func (e *expander) merge(pairs []pair, merged *yaml.Node, fold func(string) string, depth int) []pair {
+	if depth == maxMergeDepth {
+		e.stop(merged, fmt.Sprintf("<< merges an anchor into itself, or passes the limit of %d merges within each other", maxMergeDepth))
+	}
+	mappings := []*yaml.Node{merged}
+	if merged.Kind == yaml.SequenceNode {
+		mappings = merged.Content
+	}
+	taken := map[string]bool{}
+	newest := pairs
+	for _, mapping := range mappings {
+		mapping = followAlias(mapping)
+		if !e.count(mapping) {
+			return nil
+		}
+		if mapping.Kind != yaml.MappingNode {
+			e.reject(mapping, "<< takes an anchor that holds keys, as in <<: *defaults, or a list of such")
+			continue
+		}
+		for _, p := range newest {
+			taken[fold(p.key.Value)] = true
+		}
+		newest = slices.DeleteFunc(e.pairs(mapping, fold, depth+1), func(p pair) bool { return taken[fold(p.key.Value)] })
+		pairs = append(pairs, newest...)
+	}
+	return pairs
 }

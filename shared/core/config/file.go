@@ -2,14 +2,17 @@ package config
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
+	"github.com/tailscale/hujson"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -71,4 +74,54 @@ func MissingFile(path string) string {
 		return text + "; there is no such folder"
 	}
 	return text
+}
+
+// maxBrackets bounds the nesting of local.settings.json, since its parser knows no limit. A real file has a handful.
+const maxBrackets = 1000
+
+// FromLocalSettings reads the Values of a local.settings.json. A file that
+// does not exist has none.
+func FromLocalSettings(path string) (Settings, error) {
+	text, err := readText(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Settings{}, nil
+	}
+	if err != nil {
+		return Settings{}, Refuse(path, err.Error())
+	}
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
+		return Settings{}, Refuse(path, fmt.Sprintf("is nested too deeply, or otherwise has more than the limit of %d opening brackets", maxBrackets))
+	}
+	// Visual Studio and Core Tools allow comments and trailing commas.
+	text, err = hujson.Standardize(append(text, '\n'))
+	if err != nil {
+		// The rest of the parser's message can quote a secret.
+		place, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), ":")
+		return Settings{}, Refuse(path, "is not valid JSON at "+place)
+	}
+	var file struct {
+		IsEncrypted bool
+		Values      map[string]json.RawMessage
+	}
+	if json.Unmarshal(text, &file) != nil {
+		return Settings{}, Refuse(path, `must have the form {"IsEncrypted": false, "Values": {"NAME": "value"}}`)
+	}
+	if file.IsEncrypted {
+		return Settings{}, Refuse(path, "is encrypted; run `func settings decrypt`")
+	}
+	if file.Values == nil {
+		return Settings{}, Refuse(path, `has no "Values"; put the settings in {"Values": {"NAME": "value"}}`)
+	}
+	settings := newSettings()
+	for name, raw := range file.Values {
+		var value string
+		if raw[0] == '{' || raw[0] == '[' {
+			return Settings{}, Refuse(path, "gives "+printableName(name)+" a nested value; write it as one string")
+		}
+		if json.Unmarshal(raw, &value) != nil {
+			value = string(raw) // a number, true or false
+		}
+		settings.add(name, value)
+	}
+	return settings, nil
 }

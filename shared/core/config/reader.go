@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,7 +19,7 @@ const (
 	maxProblemLength = 1500
 )
 
-// Problem is one wrong setting. Its text names the mend and holds no secret.
+// Problem is one wrong setting. Its text names the fix and holds no secret.
 type Problem struct {
 	Setting string `json:"setting"`
 	Text    string `json:"text"`
@@ -43,6 +44,23 @@ func (e *Error) Unwrap() error { return &fault.Error{Cause: fault.Settings} }
 // Refuse returns an error with one problem. The text continues a sentence that starts with the setting's name.
 func Refuse(setting, text string) *Error {
 	return &Error{Problems: []Problem{{Setting: setting, Text: text}}}
+}
+
+// Join returns one [*Error] with the problems of all of errs, or nil if there
+// are none. An error of any other kind counts only if there are no problems.
+func Join(errs ...error) error {
+	var r Reader
+	for _, err := range errs {
+		if wrong, ok := errors.AsType[*Error](err); ok {
+			for _, p := range wrong.Problems {
+				r.Reject(p.Setting, p.Text)
+			}
+		}
+	}
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); r.Err() == nil && i >= 0 {
+		return errs[i]
+	}
+	return r.Err()
 }
 
 // Reader reads typed values and collects what is wrong with them. Its messages

@@ -4,17 +4,10 @@
 package config
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/tailscale/hujson"
 )
 
 // Settings is a set of named values. As in the Functions host, names ignore
@@ -94,56 +87,6 @@ func (s Settings) WithPrefix(prefix string) map[string]string {
 	return found
 }
 
-// maxBrackets bounds the nesting of local.settings.json, since its parser knows no limit. A real file has a handful.
-const maxBrackets = 1000
-
-// FromLocalSettings reads the Values of a local.settings.json. A file that
-// does not exist has none.
-func FromLocalSettings(path string) (Settings, error) {
-	text, err := readText(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Settings{}, nil
-	}
-	if err != nil {
-		return Settings{}, Refuse(path, err.Error())
-	}
-	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
-		return Settings{}, Refuse(path, fmt.Sprintf("is nested too deeply, or otherwise has more than the limit of %d opening brackets", maxBrackets))
-	}
-	// Visual Studio and Core Tools allow comments and trailing commas.
-	text, err = hujson.Standardize(append(text, '\n'))
-	if err != nil {
-		// The rest of the parser's message can quote a secret.
-		place, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), ":")
-		return Settings{}, Refuse(path, "is not valid JSON at "+place)
-	}
-	var file struct {
-		IsEncrypted bool
-		Values      map[string]json.RawMessage
-	}
-	if json.Unmarshal(text, &file) != nil {
-		return Settings{}, Refuse(path, `must have the form {"IsEncrypted": false, "Values": {"NAME": "value"}}`)
-	}
-	if file.IsEncrypted {
-		return Settings{}, Refuse(path, "is encrypted; run `func settings decrypt`")
-	}
-	if file.Values == nil {
-		return Settings{}, Refuse(path, `has no "Values"; put the settings in {"Values": {"NAME": "value"}}`)
-	}
-	settings := newSettings()
-	for name, raw := range file.Values {
-		var value string
-		if raw[0] == '{' || raw[0] == '[' {
-			return Settings{}, Refuse(path, "gives "+printableName(name)+" a nested value; write it as one string")
-		}
-		if json.Unmarshal(raw, &value) != nil {
-			value = string(raw) // a number, true or false
-		}
-		settings.add(name, value)
-	}
-	return settings, nil
-}
-
 func canonical(name string) string {
 	return strings.ToUpper(strings.ReplaceAll(tidy(name), ":", "__"))
 }
@@ -155,4 +98,47 @@ func tidy(value string) string {
 		return strings.TrimSpace(value[1 : n-1])
 	}
 	return value
+}
+
+// Groups returns, in lower case and in order, the NAME of each setting
+// family__NAME__SETTING. A misspelt setting counts too, so that no group goes unseen.
+func (s Settings) Groups(family string) []string {
+	found := map[string]bool{}
+	for name := range s.WithPrefix(family + "__") {
+		group, _, _ := strings.Cut(name[len(family+"__"):], "__")
+		group, _, _ = strings.Cut(group, "=") // a value that was pasted into the name
+		found[strings.ToLower(group)] = true
+	}
+	return slices.Sorted(maps.Keys(found))
+}
+
+// Group returns those of the known settings that are set under prefix, by their
+// plain names. No other program has settings there, so any other name is a
+// problem for whoever reads the group.
+func (s Settings) Group(prefix string, known []string) Settings {
+	group := newSettings()
+	for _, setting := range known {
+		if values := s.values[canonical(prefix+setting)]; values != nil {
+			group.values[canonical(setting)], group.typed[canonical(setting)] = values, setting
+		}
+	}
+	if prefix == "" {
+		return group
+	}
+	r := group.Reader()
+	for _, name := range slices.Sorted(maps.Keys(s.WithPrefix(prefix))) {
+		if plain := shorten(strings.TrimPrefix(name, canonical(prefix)), maxNameLength); group.values[plain] == nil {
+			r.Reject(printableName(plain), notKnown+"the nearest real name is "+prefix+nearest(plain, known))
+		}
+	}
+	group.problems = r.problems
+	return group
+}
+
+// With returns s with one setting replaced. An empty value removes it.
+func (s Settings) With(name, value string) Settings {
+	changed := s.Over(Settings{})
+	delete(changed.values, canonical(name))
+	changed.add(name, value)
+	return changed
 }

@@ -66,8 +66,8 @@ func (s Settings) NearMisses(known, read []string) []Problem {
 		if inGroup.MatchString(name) {
 			return false
 		}
-		if similar, _ := resemble(name, known); len(similar) > 0 {
-			meant, _ := resemble(name, read)
+		if similar, _ := similarNames(name, known); len(similar) > 0 {
+			meant, _ := similarNames(name, read)
 			// A Durable app's own TaskHubName loses nothing while TASKHUB_NAME says the same.
 			return len(meant) > 0 && !slices.Equal(s.values[name], s.values[canonical(nearest(name, meant))])
 		}
@@ -82,11 +82,11 @@ func (s Settings) unknown(known []string, wanted func(name string) bool) []Probl
 	known = slices.Concat(known, hostNames())
 	r := s.Reader()
 	for _, name := range slices.Sorted(maps.Keys(s.values)) {
-		if s.isOthers(name) {
+		if s.isSetByOthers(name) {
 			continue
 		}
 		short := shorten(name, maxNameLength)
-		if text := judgeName(short, known); text != "" && wanted(short) {
+		if text := nameProblem(short, known); text != "" && wanted(short) {
 			r.Reject(printableName(s.typed[name]), text)
 		}
 		if len(r.problems) > maxProblems {
@@ -100,22 +100,22 @@ func (s Settings) unknown(known []string, wanted func(name string) bool) []Probl
 // name in upper case, by a known name that they misspell, or by their value.
 func (s Settings) UnknownLike(known []string, names, values *regexp.Regexp) (found []string) {
 	for _, name := range slices.Sorted(maps.Keys(s.values)) {
-		similar, isKnown := resemble(shorten(name, maxNameLength), known)
+		similar, isKnown := similarNames(shorten(name, maxNameLength), known)
 		matches := names.MatchString(name) || slices.ContainsFunc(similar, names.MatchString) || slices.ContainsFunc(s.values[name], values.MatchString)
-		if matches && !isKnown && !s.isOthers(name) {
+		if matches && !isKnown && !s.isSetByOthers(name) {
 			found = append(found, printableName(s.typed[name]))
 		}
 	}
 	return found
 }
 
-func (s Settings) isOthers(name string) bool {
+func (s Settings) isSetByOthers(name string) bool {
 	// Kubernetes gives a service's address as NAME_PORT.
 	return setByOthers.MatchString(name) || strings.HasSuffix(name, "_PORT") && serviceAddress.MatchString(s.values[name][0])
 }
 
-// resemble returns the known names of which a canonical name may be a typo, unless it is known itself.
-func resemble(name string, known []string) (similar []string, isKnown bool) {
+// similarNames returns the known names of which a canonical name may be a typo, unless it is known itself.
+func similarNames(name string, known []string) (similar []string, isKnown bool) {
 	var candidates []string
 	for _, pattern := range known {
 		candidates = append(candidates, fillWildcard(pattern, name)...)
@@ -133,9 +133,9 @@ func resemble(name string, known []string) (similar []string, isKnown bool) {
 	return similar, false
 }
 
-// judgeName returns what is wrong with a canonical name, or "".
-func judgeName(name string, known []string) string {
-	similar, isKnown := resemble(name, known)
+// nameProblem returns what is wrong with a canonical name, or "".
+func nameProblem(name string, known []string) string {
+	similar, isKnown := similarNames(name, known)
 	if isKnown {
 		return ""
 	}

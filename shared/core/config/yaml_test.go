@@ -88,6 +88,22 @@ func TestMistakesSpeakOfTheFile(t *testing.T) {
 	}
 }
 
+func TestALoneExclamationMarkIsRefusedOnlyAsATag(t *testing.T) {
+	const start = "# wow! \nerasures:\n  user:\n  - sql:\n      table: "
+	for _, value := range []string{"! (a eq 1)", "!\t(a)", "!\r\n        a", "!", "&a ! a", "! &a a", "&a # so! \n        ! a", "! 'a'", "!<!> a", "!(a)"} {
+		_, err := readSteps(fileReader(t, start+value))
+		assert.ErrorContains(t, err, "line 5: table starts with !", value)
+	}
+	for value, want := range map[string]string{`"! (a)"`: "! (a)", "a ! b!": "a ! b!", "|-\n        ! a": "! a", "a # ! b": "a", "a!\n        b!>": "a! b!>", "!!str a!": "a!"} {
+		steps, err := readSteps(fileReader(t, start+value))
+		require.NoError(t, err, value)
+		assert.Equal(t, want, steps["user"][0].SQL.Table)
+	}
+	steps, err := readSteps(fileReader(t, "erasures: ! {user: ! [sql: ! {table: a}]}"))
+	require.NoError(t, err)
+	assert.Equal(t, map[string][]step{"user": {{&place{Table: "a"}}}}, steps)
+}
+
 func TestFilesPastALimitAreRefusedCheaply(t *testing.T) {
 	for name, c := range map[string]struct{ text, want string }{
 		"duplicate keys":    {"erasures:\n" + strings.Repeat("  a: []\n", 3000), "limit of 1000 keys"},
@@ -102,6 +118,7 @@ func TestFilesPastALimitAreRefusedCheaply(t *testing.T) {
 		"most nodes parsed": {"erasures: {" + strings.Repeat("a,", maxMarks-10) + "}", "limit of 1000 keys"},
 		"comments":          {strings.Repeat("#\n\n", 340_000), "limit of 150000"},
 		"tag prefix":        {"%TAG !a! " + strings.Repeat("a", 500_000) + "\n---\nerasures: [" + strings.Repeat("!a!b c,", 50_000) + "]", "%TAG"},
+		"lone tags":         {"erasures: a" + strings.Repeat(" !", maxMarks-10), "must be names"},
 		"long key":          {"erasures:\n  ? " + strings.Repeat("a", 500_000) + "\n  : []", "up to 256"},
 	} {
 		t.Run(name, func(t *testing.T) {

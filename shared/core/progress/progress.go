@@ -3,6 +3,7 @@
 package progress
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/core/pace"
 )
 
 // Output is a stream that a progress line shares with other text, such as log
@@ -70,16 +72,16 @@ func (o *Output) removeLine() {
 	}
 }
 
-func fileOf[Stream any](stream Stream) (*os.File, bool) {
-	if wrapper, ok := any(stream).(interface{ Unwrap() io.Writer }); ok {
+func fileOf(stream any) (*os.File, bool) {
+	if wrapper, ok := stream.(interface{ Unwrap() io.Writer }); ok {
 		return fileOf(wrapper.Unwrap())
 	}
-	file, ok := any(stream).(*os.File)
+	file, ok := stream.(*os.File)
 	return file, ok
 }
 
 // IsTerminal reports whether a person sits at the stream.
-func IsTerminal[Stream any](stream Stream) bool {
+func IsTerminal(stream any) bool {
 	file, ok := fileOf(stream)
 	return ok && term.IsTerminal(int(file.Fd()))
 }
@@ -102,26 +104,22 @@ func Show(stream io.Writer, describe func(elapsed time.Duration) string) (stop f
 	if IsTerminal(out) {
 		interval, draw = 100*time.Millisecond, out.drawLine
 	}
-	started, stopping, stopped := time.Now(), make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
+	started := time.Now()
+	ctx, cancel := context.WithCancel(context.Background())
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		defer out.removeLine()
+		// A panic in describe must not end the work.
 		_ = fault.Guard(func() error {
-			for {
-				select {
-				case <-stopping:
-					out.removeLine()
-					return nil
-				case <-ticker.C:
-					elapsed := time.Since(started)
-					draw(elapsed.Round(time.Second).String() + "  " + describe(elapsed))
-				}
+			for pace.Sleep(ctx, interval) == nil {
+				elapsed := time.Since(started)
+				draw(elapsed.Round(time.Second).String() + "  " + describe(elapsed))
 			}
+			return nil
 		})
-	}()
+	})
 	return func() {
-		close(stopping)
-		<-stopped
+		cancel()
+		drawing.Wait()
 	}
 }
