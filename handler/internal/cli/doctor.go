@@ -55,17 +55,16 @@ func (a *App) diagnose(ctx context.Context, jobs job.Set) []doctor.Finding {
 	sessions := jobs.Open(a.Settings, a.Log())
 	defer sessions.Close()
 	findings := a.jobs.Findings(a.Settings)
-	anyOn := slices.ContainsFunc(sessions, func(session job.Opened) bool { return session.On })
-	if missing := config.MissingFile(a.settingsFile); missing != "" && (!anyOn || config.Misnamed(a.settingsFile)) {
-		findings = append(findings, doctor.Check("settings.file").Warn(missing, "put the file there, or name it with --settings"))
-	}
-	if !anyOn {
+	if !slices.ContainsFunc(sessions, func(session job.Opened) bool { return session.On }) {
+		if missing := config.MissingFile(a.settingsFile); missing != "" {
+			findings = append(findings, doctor.Check("settings.file").Warn(missing, "put the file there, or name it with --settings"))
+		}
 		return append(findings, doctor.Check("settings").Fail("no job has any settings",
 			"copy local.settings.json.example to local.settings.json in this folder and fill it in, or export the settings"))
 	}
 	for _, session := range sessions {
 		if session.On && session.Check != nil {
-			findings = slices.Concat(findings, session.Check(ctx), doctor.Disabled(a.Settings, session.Name, session.FunctionNames))
+			findings = slices.Concat(findings, session.Check(ctx), session.Paused(a.Settings))
 		}
 	}
 	return findings
