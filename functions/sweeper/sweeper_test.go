@@ -13,7 +13,7 @@ import (
 	"sexton/shared/azure/host"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/sweep/setup"
+	"sexton/shared/jobs/sweep"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/tableserver"
 )
@@ -26,12 +26,17 @@ func TestSummary(t *testing.T) {
 	invoke := func(yaml string) (string, error) {
 		file := filepath.Join(t.TempDir(), "sexton.yaml")
 		require.NoError(t, os.WriteFile(file, []byte(yaml), 0o600))
-		c, _ := setup.Read(config.FromMap(map[string]string{ // the invocation returns the same error
+		c, err := sweep.ReadConfig(config.FromMap(map[string]string{
 			"SEXTON_CONFIG": file, "TABLE_STORAGE_CONNECTION_STRING": tables.ConnectionString(), "AzureWebJobsStorage": blobs.ConnectionString(),
 		}))
-		session := c.Open()
-		defer session.Close()
-		summary, err := sweeper.Function(session).Run(t.Context(), &host.Request{Log: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			return "", err
+		}
+		sweeps := sweep.Open(c)
+		defer sweeps.Close()
+		schedule, err := sweeps.Schedule()
+		require.NoError(t, err)
+		summary, err := sweeper.Function(schedule).Run(t.Context(), &host.Request{Log: slog.New(slog.DiscardHandler)})
 		return slog.GroupValue(summary...).String(), err
 	}
 

@@ -11,8 +11,21 @@ import (
 	"time"
 
 	"sexton/shared/azure/table"
+	"sexton/shared/core/doctor"
 	"sexton/shared/core/fault"
 	"sexton/shared/core/retry"
+)
+
+// Settings is the prefix of the account's settings, and Role what its identity needs.
+const (
+	Settings = "BLOB_STORAGE"
+	Role     = "Storage Blob Data Contributor"
+)
+
+// The causes for which an archive is refused.
+const (
+	Public        fault.Cause = "public_archive"
+	UnknownAccess fault.Cause = "unknown_archive_access"
 )
 
 // Blobs is a container. Its errors are faults.
@@ -24,12 +37,16 @@ type Blobs interface {
 	Names(ctx context.Context, prefix string) iter.Seq2[string, error]
 	// IsPublic reports whether it allows anonymous reads. One that does not exist will be made private.
 	IsPublic(ctx context.Context) (bool, error)
+	// Now returns its account's time, in whole seconds. It needs only the right to list.
+	Now(ctx context.Context) (time.Time, error)
 }
 
 // Archive is the rows of one table account in a container. A blob is one page of
 // rows, named ACCOUNT/TABLE/DATE/HOUR/TIME-ID[.RULE].jsonl.gz by storage's time of the read.
 type Archive struct {
 	Blobs Blobs
+	// Endpoint and Container say where it is, and Settings what names its account, as in BLOB_STORAGE_*.
+	Endpoint, Container, Settings string
 	// Account is the first folder, from [FolderOf].
 	Account string
 	// Rule is the name of the rule that writes, if it has one.
@@ -78,9 +95,27 @@ func (a Archive) suffix() string {
 	return "." + a.Rule + extension
 }
 
-// IsPublic is [Blobs.IsPublic] with retries.
-func (a Archive) IsPublic(ctx context.Context) (bool, error) {
-	return retry.Value(ctx, policy, func() (bool, error) { return a.Blobs.IsPublic(ctx) })
+// Address names the container, without a secret.
+func (a Archive) Address() string { return a.Endpoint + "/" + a.Container }
+
+// CheckPrivate returns a [fault.Problem] unless the container is known to refuse anonymous reads.
+func (a Archive) CheckPrivate(ctx context.Context) error {
+	switch public, err := retry.Value(ctx, policy, func() (bool, error) { return a.Blobs.IsPublic(ctx) }); {
+	case fault.Is(err, fault.Denied):
+		return &fault.Problem{
+			Cause:  UnknownAccess,
+			Detail: fmt.Sprintf("Sexton may not read whether the archive %s allows anonymous reads (%v)", a.Container, err),
+			Fix:    doctor.Check("").FailedCall(err, a.Settings, Role).Mend + "; a SAS must be the account's, with the right to read containers",
+		}
+	case public:
+		return &fault.Problem{
+			Cause:  Public,
+			Detail: "the archive " + a.Container + " allows anonymous reads, so anyone could read the swept rows",
+			Fix:    "set its access level to private, or name another container",
+		}
+	default:
+		return err
+	}
 }
 
 func (a Archive) folder(tableName string) string {

@@ -131,6 +131,22 @@ func (c blobContainer) IsPublic(ctx context.Context) (bool, error) {
 	}
 }
 
+func (c blobContainer) Now(ctx context.Context) (time.Time, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	page, err := c.client.NewListBlobsFlatPager(&container.ListBlobsFlatOptions{MaxResults: new(int32(1))}).NextPage(ctx)
+	if err != nil {
+		return time.Time{}, translate(err)
+	}
+	if page.Date == nil {
+		return time.Time{}, &fault.Error{Service: serviceName, Cause: fault.BadReply, Code: "NoDate"}
+	}
+	return page.Date.UTC(), nil
+}
+
+// IsMissing reports whether an error says that the container does not exist.
+func IsMissing(err error) bool { return Failed(err) && fault.Of(err).Code == "ContainerNotFound" }
+
 func translate(err error) *fault.Error { return fault.From(serviceName, storage.Translate(err)) }
 
 // Failed reports whether an error comes from an archive, and not from a table.

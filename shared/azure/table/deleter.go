@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"sexton/shared/core/fault"
+	"sexton/shared/core/parallel"
 )
 
 // Grace is how long a delete in flight may continue after its run's context
@@ -91,14 +90,10 @@ func (d *Deletion) deleteBatch(ctx context.Context, b batch) error {
 	if err := d.singles.Acquire(ctx, int64(len(b.rows))); err != nil {
 		return err
 	}
-	singles, ctx := errgroup.WithContext(ctx)
-	for _, row := range b.rows {
-		singles.Go(func() error {
-			defer d.singles.Release(1)
-			return fault.Guard(func() error { return d.deleteRow(ctx, b, row) })
-		})
-	}
-	return singles.Wait()
+	return parallel.Each(ctx, slices.Values(b.rows), len(b.rows), func(ctx context.Context, row Row) error {
+		defer d.singles.Release(1)
+		return d.deleteRow(ctx, b, row)
+	})
 }
 
 func (d *Deletion) deleteRow(ctx context.Context, from batch, row Row) error {

@@ -1,9 +1,7 @@
 package table
 
 import (
-	"cmp"
 	"context"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,8 +9,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/core/pace"
 )
 
 // Verdict is what becomes of a row that was read.
@@ -44,9 +44,9 @@ type Plan struct {
 	// MaxRate limits the rows read plus the rows deleted per second. With zero,
 	// only the per-partition limit applies until the service throttles.
 	MaxRate int
-	// MaxDeletes ends the run when that many rows are selected, unless it is
-	// zero. They are the first in key order, so that a dry run gets the same.
-	MaxDeletes int64
+	// Budget, if set, pays for each selected row, and ends the run when it is spent.
+	// The rows are the first in key order, so that a dry run gets the same.
+	Budget *pace.Budget
 	// DryRun selects rows and deletes none.
 	DryRun bool
 	// OnSelect, if set, is called for each selected row, and OnFailure for each
@@ -75,13 +75,25 @@ type Counts struct {
 	Failed int64 `json:"failed"`
 }
 
+// Add counts more rows in.
+func (c *Counts) Add(more Counts) {
+	c.Scanned += more.Scanned
+	c.Kept += more.Kept
+	c.Undated += more.Undated
+	c.Selected += more.Selected
+	c.Deleted += more.Deleted
+	c.Changed += more.Changed
+	c.Gone += more.Gone
+	c.Failed += more.Failed
+}
+
 // Deletion is one run over a plan's spans. Readers take pages and group their
 // selected rows by partition; deleters send the groups as transactions. A
 // reader waits while the deleters are full, which bounds the memory.
 type Deletion struct {
 	table               *Table
 	plan                Plan
-	pace                pace
+	pace                pacing
 	frontier            frontier
 	workers             *errgroup.Group
 	inFlight, bytesRead *semaphore.Weighted
@@ -99,9 +111,9 @@ type Deletion struct {
 
 // NewDeletion prepares a run. It sends no request.
 func (t *Table) NewDeletion(plan Plan) *Deletion {
-	d := &Deletion{table: t, plan: plan, pace: newPace(plan.MaxRate), singles: semaphore.NewWeighted(maxSingles)}
+	d := &Deletion{table: t, plan: plan, pace: newPacing(plan.MaxRate), singles: semaphore.NewWeighted(maxSingles)}
 	d.inFlight, d.bytesRead = semaphore.NewWeighted(maxRowsInFlight), semaphore.NewWeighted(maxBytesRead)
-	if plan.MaxDeletes > 0 {
+	if plan.Budget != nil {
 		d.pace.readers = 1
 	}
 	for _, span := range plan.Spans {
@@ -127,7 +139,7 @@ func (d *Deletion) Remaining() []Span {
 	return d.frontier.spans()
 }
 
-// Run works until no span is left or MaxDeletes is reached, and is called once.
+// Run works until no span is left or the budget is spent, and is called once.
 // A failure that is not specific to one row ends it with a fault, such as [Missing].
 // When ctx ends it starts nothing more, waits up to [Grace] for the deletes
 // in flight, and returns the context's error.
@@ -151,7 +163,7 @@ func (d *Deletion) Run(ctx context.Context) error {
 	}
 	reports := make(chan report, 2*d.pace.readers)
 	for busy := 0; ; {
-		for len(waiting) > 0 && busy < d.pace.readers && d.quota() > 0 {
+		for len(waiting) > 0 && busy < d.pace.readers && !d.plan.Budget.Spent() {
 			next := waiting[len(waiting)-1]
 			waiting, busy = waiting[:len(waiting)-1], busy+1
 			readersIdle := len(waiting)+busy < d.pace.readers
@@ -185,7 +197,67 @@ func (d *Deletion) start(work func() error) {
 	d.workers.Go(func() error { return fault.Guard(work) })
 }
 
-// quota returns how many more rows may be selected.
-func (d *Deletion) quota() int64 {
-	return cmp.Or(d.plan.MaxDeletes, math.MaxInt64) - d.Counts().Selected
+// step is one unit of work on a span: reading its next page, or splitting it.
+type step struct {
+	span Span
+	// splitsLeft is how many more times the span may be split while readers are idle.
+	splitsLeft int
+	// depth is the prefix length at which the span's keys differ, or 0 if unknown.
+	depth int
+	// partition limits the rate of a span that covers a single partition.
+	partition *rate.Limiter
+	// paging has seen the pages that led to this step.
+	paging pagingGuard
+
+	// rest covers what is left of the span after this step. The frontier's mutex
+	// guards these three fields.
+	rest           []*step
+	visited        bool
+	pendingBatches int
+}
+
+// frontier is the spans, in key order, that hold every row not yet dealt with.
+// A step is replaced by its rest only when all batches of its own page are done,
+// however far ahead the readers are. A resumed run therefore skips no row.
+type frontier struct {
+	mu    sync.Mutex
+	steps []*step
+}
+
+// visit records what is left of a step's span, and how many batches its page gave.
+func (f *frontier) visit(s *step, rest []*step, batches int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s.rest, s.visited, s.pendingBatches = rest, true, batches
+	f.advance()
+}
+
+// markDone records that one of a step's batches is finished.
+func (f *frontier) markDone(s *step) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if s.pendingBatches--; s.pendingBatches == 0 {
+		f.advance()
+	}
+}
+
+func (f *frontier) advance() {
+	for i := 0; i < len(f.steps); {
+		if s := f.steps[i]; s.visited && s.pendingBatches == 0 {
+			f.steps = slices.Replace(f.steps, i, i+1, s.rest...)
+			s.rest = nil // otherwise a reference to s would keep all later steps in memory
+		} else {
+			i++
+		}
+	}
+}
+
+func (f *frontier) spans() []Span {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	spans := make([]Span, len(f.steps))
+	for i, s := range f.steps {
+		spans[i] = s.span
+	}
+	return spans
 }

@@ -17,6 +17,7 @@ import (
 
 	"sexton/shared/azure/table"
 	"sexton/shared/core/fault"
+	"sexton/shared/core/pace"
 	"sexton/shared/testbed/tableserver"
 )
 
@@ -261,7 +262,7 @@ func TestMaxDeletesTakesTheFirstRowsDryOrNot(t *testing.T) {
 		for _, dry := range []bool{true, false} {
 			var selected []table.Key
 			deletion, err := h.run(t, table.Plan{
-				MaxDeletes: 73, DryRun: dry,
+				Budget: pace.NewBudget(73), DryRun: dry,
 				OnSelect: func(row table.Row) { selected = append(selected, row.Key) },
 				Judge: func(row table.Row) table.Verdict {
 					if strings.ContainsAny(row.Row[4:], "02468") {

@@ -4,37 +4,19 @@ import (
 	"context"
 	"maps"
 	"sync"
-	"time"
 
 	"golang.org/x/time/rate"
 
 	"sexton/shared/core/fault"
-	"sexton/shared/core/retry"
 )
 
 // MaxInserts is how many inserts a client's connections are meant for at once.
 const MaxInserts = maxDeleters
 
-// maxRecreateTime is how long Azure may take to finish deleting a large table.
-const maxRecreateTime = 5 * time.Minute
-
-// Create makes the table unless it exists. It waits for one that is being deleted.
-func (t *Table) Create(ctx context.Context) error {
-	policy := retry.Policy{
-		FirstPause: time.Second, LongestPause: 10 * time.Second, MaxTime: maxRecreateTime,
-		Retryable: func(err error) bool { return fault.Of(err).Code == "TableBeingDeleted" },
-	}
-	err := retry.Do(ctx, policy, func() error { return call(ctx, nil, t.createTable) })
-	if err != nil && fault.Of(err).Code == "TableAlreadyExists" {
-		return nil
-	}
-	return err
-}
-
 // Inserter adds rows to a table, and replaces none. It is safe for concurrent use.
 type Inserter struct {
 	table *Table
-	pace  pace
+	pace  pacing
 
 	mu sync.Mutex
 	// partitions has a limiter for each partition that was written lately.
@@ -43,7 +25,7 @@ type Inserter struct {
 
 // NewInserter returns an inserter with the account's and the partitions' limits of a deletion at that [Plan.MaxRate].
 func (t *Table) NewInserter(maxRate int) *Inserter {
-	return &Inserter{table: t, pace: newPace(maxRate), partitions: map[string]*rate.Limiter{}}
+	return &Inserter{table: t, pace: newPacing(maxRate), partitions: map[string]*rate.Limiter{}}
 }
 
 // Insert adds the row that a [Row.Entity] holds. It returns false if a row has

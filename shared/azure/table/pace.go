@@ -2,9 +2,12 @@ package table
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"sexton/shared/core/pace"
 )
 
 const (
@@ -24,8 +27,8 @@ const (
 	maxBytesRead = maxReaders * maxPageBytes
 )
 
-// pace is the concurrency and the rate limits of one deletion.
-type pace struct {
+// pacing is the concurrency and the rate limits of one deletion.
+type pacing struct {
 	readers, pageSize int
 	account           *limiter
 	partitionRate     rate.Limit
@@ -34,15 +37,15 @@ type pace struct {
 	prepaid bool
 }
 
-func newPace(maxRate int) pace {
+func newPacing(maxRate int) pacing {
 	if maxRate == 0 {
-		return pace{readers: maxReaders, pageSize: maxPage, account: newLimiter(0), partitionRate: PartitionLimit, prepaid: true}
+		return pacing{readers: maxReaders, pageSize: maxPage, account: newLimiter(0), partitionRate: PartitionLimit, prepaid: true}
 	}
 	// Rows count against the limit only after they are read. To keep bursts small,
 	// one page holds at most a quarter of a second's rows, and the pages of all
 	// readers together at most one second's.
 	readers := min(max(maxRate/500, 1), maxReaders)
-	p := pace{readers: readers, pageSize: min(max(maxRate/max(readers, 4), 1), maxPage)}
+	p := pacing{readers: readers, pageSize: min(max(maxRate/max(readers, 4), 1), maxPage)}
 	p.account = newLimiter(maxRate)
 	p.account.charge(p.pageSize) // start without a burst, so that a short run keeps the rate too
 	// Lower the per-partition rate too: live traffic needs capacity in its own
@@ -54,7 +57,7 @@ func newPace(maxRate int) pace {
 // throttled notes that the service turned away a request for that many rows. It
 // caps the rest of the run at the account's published limit: retry pauses alone
 // would leave nearly every second request throttled.
-func (p pace) throttled(rows int) {
+func (p pacing) throttled(rows int) {
 	// The service did not count those rows. A run with a rate of its own does, to leave more room.
 	if p.prepaid {
 		p.account.charge(throttlePenalty - rows)
@@ -62,24 +65,24 @@ func (p pace) throttled(rows int) {
 	p.account.limitTo(AccountLimit)
 }
 
-func (p pace) beforeRead(ctx context.Context, asked int) error {
+func (p pacing) beforeRead(ctx context.Context, asked int) error {
 	if !p.prepaid {
 		return nil
 	}
 	return p.account.wait(ctx, asked)
 }
 
-func (p pace) afterRead(ctx context.Context, partition *rate.Limiter, asked, cost int) error {
+func (p pacing) afterRead(ctx context.Context, partition *rate.Limiter, asked, cost int) error {
 	if !p.prepaid {
 		return p.wait(ctx, partition, cost)
 	}
 	p.account.charge(cost - asked)
-	return waitForRate(ctx, partition, cost)
+	return waitForPartition(ctx, partition, cost)
 }
 
 // wait waits until the partition's limiter, which may be nil, and the account's allow that many rows.
-func (p pace) wait(ctx context.Context, partition *rate.Limiter, rows int) error {
-	if err := waitForRate(ctx, partition, rows); err != nil {
+func (p pacing) wait(ctx context.Context, partition *rate.Limiter, rows int) error {
+	if err := waitForPartition(ctx, partition, rows); err != nil {
 		return err
 	}
 	return p.account.wait(ctx, rows)
@@ -87,22 +90,94 @@ func (p pace) wait(ctx context.Context, partition *rate.Limiter, rows int) error
 
 // newPartition returns the limiter of a partition with more than one page of rows.
 // A smaller one needs none: 1,000 reads and 1,000 deletes are within its limit.
-func (p pace) newPartition(read, deleted int) *rate.Limiter {
+func (p pacing) newPartition(read, deleted int) *rate.Limiter {
 	limiter := rate.NewLimiter(p.partitionRate, maxPage)
 	limiter.ReserveN(time.Now(), read)
 	limiter.ReserveN(time.Now(), deleted)
 	return limiter
 }
 
-// waitForRate waits until the limiter, if there is one, has allowed that many rows.
-// Limiter.Wait is not used because it fails early if the wait would pass ctx's deadline.
-func waitForRate(ctx context.Context, limiter *rate.Limiter, rows int) error {
-	if limiter == nil || rows == 0 {
+// waitForPartition takes a nil limiter, as a small partition has.
+func waitForPartition(ctx context.Context, partition *rate.Limiter, rows int) error {
+	if partition == nil {
+		return ctx.Err()
+	}
+	return pace.Wait(ctx, partition, rows)
+}
+
+// catchUp is how much unused time a limiter makes up for. It covers late timers
+// and the round trip after which a short page gives back what it did not use.
+const catchUp = 50 * time.Millisecond
+
+// limiter spaces requests evenly by the rows that they cost. Unlike a
+// rate.Limiter it takes corrections, since a query's cost is known only afterwards.
+type limiter struct {
+	// head is held by the one request that waits for its time. The others queue for it.
+	head     chan struct{}
+	refunded chan struct{}
+
+	mu sync.Mutex
+	// perSecond is zero for no limit.
+	perSecond int
+	next      time.Time
+}
+
+func newLimiter(perSecond int) *limiter {
+	return &limiter{head: make(chan struct{}, 1), refunded: make(chan struct{}, 1), perSecond: perSecond, next: time.Now()}
+}
+
+// limitTo lowers the rate, if it is higher.
+func (l *limiter) limitTo(perSecond int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.perSecond == 0 || l.perSecond > perSecond {
+		l.perSecond, l.next = perSecond, time.Now().Add(catchUp)
+	}
+}
+
+// wait returns when the earlier requests have been paid for, and charges this one.
+func (l *limiter) wait(ctx context.Context, rows int) error {
+	if rows == 0 {
 		return ctx.Err()
 	}
 	select {
-	case <-time.After(limiter.ReserveN(time.Now(), rows).Delay()):
+	case l.head <- struct{}{}:
+		defer func() { <-l.head }()
 	case <-ctx.Done():
+		return ctx.Err()
 	}
+	for delay := l.delay(); delay > 0; delay = l.delay() {
+		select {
+		case <-time.After(delay):
+		case <-l.refunded:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	l.charge(rows)
 	return ctx.Err()
+}
+
+func (l *limiter) delay() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Until(l.next)
+}
+
+// charge delays later requests by the time of that many rows. A negative number gives time back.
+func (l *limiter) charge(rows int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.perSecond == 0 {
+		return
+	}
+	if rows < 0 {
+		select {
+		case l.refunded <- struct{}{}:
+		default:
+		}
+	} else if earliest := time.Now().Add(-catchUp); l.next.Before(earliest) {
+		l.next = earliest
+	}
+	l.next = l.next.Add(time.Duration(rows) * time.Second / time.Duration(l.perSecond))
 }

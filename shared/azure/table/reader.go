@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"golang.org/x/time/rate"
 )
@@ -95,16 +96,18 @@ func (d *Deletion) archive(ctx context.Context, selected []Row, from page) error
 }
 
 func (d *Deletion) readPage(ctx context.Context, s *step) (page, error) {
-	limit := int64(d.pace.pageSize)
+	limit := d.pace.pageSize
+	// Every row will be selected, so ask for no more than the budget could pay for.
 	if d.plan.Judge == nil {
-		limit = min(limit, d.quota())
+		limit = d.plan.Budget.Take(limit)
+		d.plan.Budget.Return(limit)
 	}
 	// Ask for a little less than fits, since the rows that are cut off are read twice.
-	if size := d.rowSize.Load(); size > 0 {
+	if size := int(d.rowSize.Load()); size > 0 {
 		limit = min(limit, max(maxPageBytes*7/8/size, 1))
 	}
 	r := request{
-		span: s.span, filter: d.plan.Filter, timeProperty: d.plan.TimeProperty, whole: d.plan.Archive != nil, limit: int(limit), pace: &d.pace,
+		span: s.span, filter: d.plan.Filter, timeProperty: d.plan.TimeProperty, whole: d.plan.Archive != nil, limit: max(limit, 1), pace: &d.pace,
 	}
 	page, err := d.table.read(ctx, r)
 	if err != nil {
@@ -121,7 +124,7 @@ func (d *Deletion) readPage(ctx context.Context, s *step) (page, error) {
 	return page, d.pace.afterRead(ctx, s.partition, r.limit, cost)
 }
 
-// judge returns the rows to delete, and how many rows it got through before MaxDeletes.
+// judge returns the rows to delete, and how many rows it got through before the budget was spent.
 func (d *Deletion) judge(rows []Row) (selected []Row, judged int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -131,7 +134,7 @@ func (d *Deletion) judge(rows []Row) (selected []Row, judged int) {
 			verdict = d.plan.Judge(row)
 		}
 		switch {
-		case verdict == Delete && d.plan.MaxDeletes > 0 && d.counts.Selected == d.plan.MaxDeletes:
+		case verdict == Delete && d.plan.Budget.Take(1) == 0:
 			return selected, i
 		case verdict == Delete:
 			d.counts.Selected++
@@ -156,6 +159,9 @@ func (d *Deletion) judge(rows []Row) (selected []Row, judged int) {
 func (d *Deletion) restOf(s *step, p page, judged int, selected []Row) (rest []*step) {
 	if judged == len(p.rows) && !p.more() {
 		return nil
+	}
+	if judged == 0 && len(p.rows) > 0 { // another run has spent the budget
+		return []*step{{span: s.span, partition: s.partition}}
 	}
 	if len(p.rows) == 0 {
 		next := &step{span: s.span, partition: s.partition}
@@ -210,4 +216,75 @@ func group(rows []Row, limiter *rate.Limiter) []batch {
 		batches, rows = append(batches, batch{rows: rows[:size:size], partition: limiter}), rows[size:]
 	}
 	return batches
+}
+
+// maxSplits is the maximum number of range splits after each full page. Without
+// a limit, thousands of small ranges would each cost a query.
+const maxSplits = maxReaders
+
+// split cuts a range of partitions in two where its keys first differ: keys from
+// "log-a1" to "log-c9" are split into those that start with "log-a" and the rest.
+// The second half can be split again at the same depth with one query. It returns
+// nil if it finds no place to cut.
+//
+// Any cut would be safe, since each row is either below it or not.
+func (d *Deletion) split(ctx context.Context, s *step) (halves []*step, err error) {
+	// The token is valid only for the whole span. Dropping it is safe, since no
+	// matching row lies before it.
+	span := s.span
+	span.Token = Token{}
+	cut, depth := "", s.depth
+	if depth > 0 {
+		cut, err = d.nextBranch(ctx, span, []rune(span.From), depth)
+	} else {
+		cut, depth, err = d.firstBranch(ctx, span)
+	}
+	if cut == "" || err != nil {
+		return nil, err
+	}
+	paging := pagingGuard{lastKeys: s.paging.lastKeys}
+	return []*step{
+		{span: Span{From: span.From, After: span.After, Below: cut}, paging: paging},
+		{span: Span{From: cut, Below: span.Below}, splitsLeft: s.splitsLeft - 1, depth: depth, paging: paging},
+	}, nil
+}
+
+// firstBranch finds the shortest prefix of the span's first key that some other
+// key does not share. It uses binary search, and assumes nothing about the keys.
+func (d *Deletion) firstBranch(ctx context.Context, span Span) (cut string, depth int, err error) {
+	first, err := d.probe(ctx, span)
+	key := []rune(first)
+	for short, long := 1, len(key); short <= long && err == nil; {
+		length := (short + long) / 2
+		var next string
+		if next, err = d.nextBranch(ctx, span, key, length); next == "" {
+			short = length + 1
+		} else {
+			cut, depth, long = next, length, length-1
+		}
+	}
+	return cut, depth, err
+}
+
+// nextBranch returns the span's first key above all that share depth characters with key, or "".
+func (d *Deletion) nextBranch(ctx context.Context, span Span, key []rune, depth int) (string, error) {
+	prefix := key[:min(depth, len(key))]
+	from := above(prefix)
+	if from == "" {
+		return "", nil
+	}
+	next, err := d.probe(ctx, Span{From: from, Below: span.Below})
+	// The query excludes this prefix. A service that ignores that would cause endless splits.
+	if strings.HasPrefix(next, string(prefix)) {
+		return "", pagingStuck()
+	}
+	return next, err
+}
+
+// probe returns the first PartitionKey of a span, or "".
+func (d *Deletion) probe(ctx context.Context, span Span) (string, error) {
+	// Probes do not wait behind the pages, since idle readers wait for them.
+	d.pace.account.charge(1)
+	first, _, err := d.table.first(ctx, span, Filter{})
+	return first.Partition, err
 }

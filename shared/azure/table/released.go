@@ -1,11 +1,13 @@
 package table
 
-import "sexton/shared/core/config"
+import (
+	"sexton/shared/core/config"
+)
 
 // Open returns the client that TABLE_STORAGE_* gives, or nil when the settings
 // are absent or wrong, which it tells r. It sends no request.
 func Open(r *config.Reader) *Client {
-	account := ReadAccount(r)
+	account := ReadNamedAccount(r, "")
 	if account.Endpoint.Host == "" {
 		return nil
 	}

@@ -1,16 +1,5 @@
 package table
 
-// This file holds every call to aztables 1.4.1, and the workarounds for its defects:
-//
-//  1. A failed transaction comes as status 202, without its code or row.
-//  2. Transactions do not escape apostrophes: deleting o''b deletes o'b.
-//  3. A row with an empty PartitionKey cannot be deleted.
-//  4. A truncated reply counts as success, and an empty one panics.
-//  5. A missing ETag makes a delete unconditional.
-//  6. A page without "value" counts as the end of the table.
-//  7. A reply is read into memory whatever its size.
-//  8. An insert decodes and encodes its row, which changes some numbers and text.
-
 import (
 	"bytes"
 	"cmp"
@@ -34,6 +23,17 @@ import (
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/fault"
 )
+
+// This file holds every call to aztables 1.4.1, and the workarounds for its defects:
+//
+//  1. A failed transaction comes as status 202, without its code or row.
+//  2. Transactions do not escape apostrophes: deleting o''b deletes o'b.
+//  3. A row with an empty PartitionKey cannot be deleted.
+//  4. A truncated reply counts as success, and an empty one panics.
+//  5. A missing ETag makes a delete unconditional.
+//  6. A page without "value" counts as the end of the table.
+//  7. A reply is read into memory whatever its size.
+//  8. An insert decodes and encodes its row, which changes some numbers and text.
 
 const (
 	// emptyKeyPlaceholder gets an empty PartitionKey past the SDK. No key can hold a #.
@@ -85,25 +85,27 @@ func (workaroundPolicy) Do(request *policy.Request) (*http.Response, error) {
 	return nil, &rawReply{header: response.Header, body: response.Body}
 }
 
-// query sends one query and returns its reply.
-func (t *Table) query(ctx context.Context, options *aztables.ListEntitiesOptions) (*rawReply, error) {
-	if !ValidName(t.name) {
-		return nil, invalidName()
-	}
-	_, err := t.client.NewListEntitiesPager(options).NextPage(ctx)
+// replyIn returns the raw reply that the SDK has passed on as its error, or else the fault.
+func replyIn(err error) (*rawReply, error) {
 	if reply, ok := errors.AsType[*rawReply](err); ok {
 		return reply, nil
 	}
 	return nil, translate(err)
 }
 
+// query sends one query and returns its reply.
+func (t *Table) query(ctx context.Context, options *aztables.ListEntitiesOptions) (*rawReply, error) {
+	if !ValidName(t.name) {
+		return nil, invalidName()
+	}
+	_, err := t.client.NewListEntitiesPager(options).NextPage(ctx)
+	return replyIn(err)
+}
+
 // queryTables asks for one page of the account's tables.
 func (c *Client) queryTables(ctx context.Context, token string) (*rawReply, error) {
 	_, err := c.service.NewListTablesPager(&aztables.ListTablesOptions{NextTableName: unlessEmpty(token)}).NextPage(ctx)
-	if reply, ok := errors.AsType[*rawReply](err); ok {
-		return reply, nil
-	}
-	return nil, translate(err)
+	return replyIn(err)
 }
 
 func (t *Table) deleteTable(ctx context.Context) error {

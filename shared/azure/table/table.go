@@ -13,7 +13,9 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 
+	"sexton/shared/azure/identity"
 	"sexton/shared/azure/storage"
+	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
 )
 
@@ -104,4 +106,69 @@ func translate(err error) *fault.Error {
 
 func badReply(code string) *fault.Error {
 	return fault.From("storage", &fault.Error{Cause: fault.BadReply, Code: code})
+}
+
+// Client is an account's Table service. Its errors are faults.
+type Client struct {
+	service  *aztables.ServiceClient
+	endpoint string
+	options  *azcore.ClientOptions
+}
+
+// Connect returns a client for an account from [ReadNamedAccount]. If the account is
+// not usable, it tells r and returns nil. It sends no request.
+func Connect(r *config.Reader, account storage.Account) *Client {
+	client, err := NewClient(account, storage.ClientOptions(maxReaders+maxDeleters))
+	if err != nil {
+		r.Reject(Settings+"_*", "gives no usable account; copy its connection string again")
+	}
+	return client
+}
+
+// NewClient returns a client with the caller's own options. It sends no request.
+func NewClient(account storage.Account, options azcore.ClientOptions) (*Client, error) {
+	// The SDK's retries would bypass the rate limit, so this package does its own.
+	options.Retry.MaxRetries = -1
+	options.PerCallPolicies = append(options.PerCallPolicies, workaroundPolicy{})
+	service, err := newService(account, &aztables.ClientOptions{ClientOptions: options})
+	if err != nil {
+		return nil, storage.Translate(err)
+	}
+	return &Client{service: service, endpoint: account.Endpoint.String(), options: &options}, nil
+}
+
+// Endpoint names the account, without a secret.
+func (c *Client) Endpoint() string { return c.endpoint }
+
+// Close closes the client's idle connections.
+func (c *Client) Close() { storage.CloseConnections(*c.options) }
+
+func newService(account storage.Account, options *aztables.ClientOptions) (*aztables.ServiceClient, error) {
+	switch {
+	case account.UsesIdentity():
+		return aztables.NewServiceClient(account.URL(), identity.Default(account.ClientID), options)
+	case account.SAS != "":
+		return aztables.NewServiceClientWithNoCredential(account.URL(), options)
+	}
+	key, err := aztables.NewSharedKeyCredential(account.Name, account.Key)
+	if err != nil {
+		return nil, err
+	}
+	return aztables.NewServiceClientWithSharedKey(account.URL(), key, options)
+}
+
+// ReadNamedAccount returns the account that TABLE_STORAGE_<NAME>_* gives, or TABLE_STORAGE_* for
+// no name. It never falls back from one to the other. If the settings are absent or wrong, it tells r.
+func ReadNamedAccount(r *config.Reader, name string) storage.Account {
+	prefix, err := storage.NamedPrefix(Settings, name)
+	if err != nil {
+		r.Reject(r.File(), "account "+err.Error())
+		return storage.Account{}
+	}
+	account := storage.ReadAccount(r, prefix, storage.Table)
+	if strings.Contains(account.Endpoint.Host, ".table.cosmos") {
+		r.Reject(prefix+"_*", "names a Cosmos DB account, whose rows do not come in key order; only Table Storage is supported")
+		return storage.Account{}
+	}
+	return account
 }

@@ -116,3 +116,19 @@ func isAbsent(failure *fault.Error) bool {
 	return failure.Cause == Missing || failure.Code == "TableBeingDeleted" ||
 		failure.Status == http.StatusNotFound && failure.Code == "ResourceNotFound"
 }
+
+// maxRecreateTime is how long Azure may take to finish deleting a large table.
+const maxRecreateTime = 5 * time.Minute
+
+// Create makes the table unless it exists. It waits for one that is being deleted.
+func (t *Table) Create(ctx context.Context) error {
+	policy := retry.Policy{
+		FirstPause: time.Second, LongestPause: 10 * time.Second, MaxTime: maxRecreateTime,
+		Retryable: func(err error) bool { return fault.Of(err).Code == "TableBeingDeleted" },
+	}
+	err := retry.Do(ctx, policy, func() error { return call(ctx, nil, t.createTable) })
+	if err != nil && fault.Of(err).Code == "TableAlreadyExists" {
+		return nil
+	}
+	return err
+}

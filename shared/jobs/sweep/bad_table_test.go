@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/azure/table"
+	"sexton/shared/jobs/sweep/checkpoint"
 	"sexton/shared/testbed/tableserver"
 )
 
@@ -92,18 +93,16 @@ func TestATableLosesItsPlaceOnlyAfterTwoErrorsInARowAndWhenAPassIsDue(t *testing
 					}
 					h.Intercept(nil)
 					time.Sleep(c.wait)
-					var r *ruleRun
-					target, err := rule.Resolve(t.Context(), h.clients())
-					require.NoError(t, err)
+					var saved *checkpoint.Tracker
 					if byHand {
-						saved, err := target.Resume(t.Context(), h.documents(), h.log)
-						require.NoError(t, err)
-						r = saved.saved
+						saved = h.start(rule, true).saved
 					} else {
-						r = loadRun(t.Context(), h.documents(), target, h.log)
-						require.True(t, r.prepare(time.Now()))
+						var err error
+						saved, err = checkpoint.Track(t.Context(), memoryStore{h}, rule, rule.Hash(h.tables.Endpoint()), h.log)
+						require.NoError(t, err)
+						require.True(t, saved.StartIfDue(time.Now()))
 					}
-					assert.Equal(t, c.newPass, r.stored.Pass.StartedAt.After(present), "%v %v, by hand: %t", pattern, c, byHand)
+					assert.Equal(t, c.newPass, saved.Pass.StartedAt.After(present), "%v %v, by hand: %t", pattern, c, byHand)
 				})
 			}
 		}

@@ -15,22 +15,24 @@ import (
 
 	"sexton/shared/azure/state"
 	"sexton/shared/azure/table"
+	"sexton/shared/jobs/sweep/checkpoint"
+	"sexton/shared/jobs/sweep/rule"
 	"sexton/shared/testbed/tableserver"
 )
 
-func (h *harness) store(rule Rule, c checkpoint) {
-	c.Version, c.RuleHash = formatVersion, rule.hash(h.tables.Endpoint())
+func (h *harness) store(rule Rule, c checkpoint.Checkpoint) {
+	c.Version, c.RuleHash = checkpoint.Version, rule.Hash(h.tables.Endpoint())
 	_, err := h.save(h.checkpointName(rule), c, state.AnyRevision)
 	require.NoError(h.t, err)
 }
 
 func TestAStoredTimeFromTheFutureFreezesNoRule(t *testing.T) {
 	cutoff, future := present.Add(-90*day), present.AddDate(500, 0, 0)
-	for label, stored := range map[string]checkpoint{
-		"next_at":               {Pass: Pass{Cutoff: cutoff, NextAt: future}},
-		"next_at, by two days":  {Pass: Pass{Cutoff: cutoff, NextAt: present.Add(2 * day)}},
-		"cutoff":                {Pass: Pass{Cutoff: future, NextAt: present.Add(time.Hour)}},
-		"every time, in a pass": {Pass: Pass{StartedAt: future, Cutoff: future, NextAt: future}, Remaining: []table.Span{{}}, LastRun: Outcome{StartedAt: future}},
+	for label, stored := range map[string]checkpoint.Checkpoint{
+		"next_at":               {Pass: checkpoint.Pass{Cutoff: cutoff, NextAt: future}},
+		"next_at, by two days":  {Pass: checkpoint.Pass{Cutoff: cutoff, NextAt: present.Add(2 * day)}},
+		"cutoff":                {Pass: checkpoint.Pass{Cutoff: future, NextAt: present.Add(time.Hour)}},
+		"every time, in a pass": {Pass: checkpoint.Pass{StartedAt: future, Cutoff: future, NextAt: future}, Remaining: []table.Span{{}}, LastRun: Outcome{StartedAt: future}},
 	} {
 		withHarness(t, func(t *testing.T, h *harness) {
 			h.fill("logs", "a", 2, young)
@@ -48,7 +50,7 @@ func TestAStartFromTheFutureStarvesNoRule(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
 		h.fill("busy", "a", 1000, old)
 		h.fill("logs", "a", 3, old)
-		h.store(h.slow("logs"), checkpoint{LastRun: Outcome{StartedAt: present.AddDate(1, 0, 0)}})
+		h.store(h.slow("logs"), checkpoint.Checkpoint{LastRun: Outcome{StartedAt: present.AddDate(1, 0, 0)}})
 		for range 2 { // this budget has time for one rule
 			_, err := h.invoke(t.Context(), 4*time.Second, h.slow("busy"), h.slow("logs"))
 			require.NoError(t, err)
@@ -61,32 +63,32 @@ const roundTrip = 110 * time.Millisecond
 
 type distantCheckpoints struct{ memoryStore }
 
-func (d distantCheckpoints) load(ctx context.Context, rule string) (checkpoint, state.Revision, error) {
+func (d distantCheckpoints) Load(ctx context.Context, name string) (checkpoint.Checkpoint, state.Revision, error) {
 	time.Sleep(roundTrip)
-	return d.memoryStore.load(ctx, rule)
+	return d.memoryStore.Load(ctx, name)
 }
 
 func TestCheckpointsAreLoadedInParallelWithinTheLimit(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
-		schedule := Schedule{budget: time.Minute, clients: h.clients()}
-		schedule.clients.stores.open = func(string) (store, error) { return distantCheckpoints{memoryStore{h}}, nil }
-		for i := range maxRules {
+		schedule := Schedule{budget: time.Minute, job: h.job()}
+		schedule.job.stores.open = func(string) (checkpoint.Store, error) { return distantCheckpoints{memoryStore{h}}, nil }
+		for i := range rule.MaxRules {
 			rule := h.slow(fmt.Sprint("logs", i))
-			h.store(rule, checkpoint{Pass: Pass{NextAt: present.Add(time.Hour)}})
-			schedule.rules = append(schedule.rules, rule)
+			h.store(rule, checkpoint.Checkpoint{Pass: checkpoint.Pass{NextAt: present.Add(time.Hour)}})
+			schedule.job.Rules = append(schedule.job.Rules, rule)
 		}
-		_, err := h.invoke(t.Context(), time.Minute, schedule.rules...) // stores their retentions
+		_, err := h.invoke(t.Context(), time.Minute, schedule.job.Rules...) // stores their retentions
 		require.NoError(t, err)
 		totals, err := schedule.Run(t.Context(), h.log)
 		require.NoError(t, err)
-		assert.Equal(t, Totals{Rules: maxRules}, totals)
-		const rounds = (maxRules + state.ReadsAtOnce - 1) / state.ReadsAtOnce
+		assert.Equal(t, Totals{Rules: rule.MaxRules}, totals)
+		const rounds = (rule.MaxRules + state.ReadsAtOnce - 1) / state.ReadsAtOnce
 		assert.Equal(t, rounds*roundTrip, time.Since(present))
 	})
 }
 
 func TestRulesOfOneNameShareNoCheckpoint(t *testing.T) {
-	for _, differs := range []Fields{{FieldTable: "other"}, {FieldFilter: "Level eq 1"}, {fieldDryRun: "true", FieldMaxRate: "0"}} {
+	for _, differs := range []Fields{{FieldTable: "other"}, {FieldFilter: "Level eq 1"}, {FieldDryRun: "true", FieldMaxRate: "0"}} {
 		withHarness(t, func(t *testing.T, h *harness) {
 			h.fill("logs", "a", 600, young)
 			h.fill("logs", "b", 1, old)
@@ -102,7 +104,7 @@ func TestRulesOfOneNameShareNoCheckpoint(t *testing.T) {
 			assert.Len(t, h.Keys("logs"), 600, differs)
 			own := h.status(h.slow("logs"))
 			require.Len(t, own, 1)
-			assert.Equal(t, Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 2, Selected: 1, Deleted: 1}, *own[0].Pass)
+			assert.Equal(t, checkpoint.Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 2, Selected: 1, Deleted: 1}, *own[0].Pass)
 		})
 	}
 }
@@ -112,7 +114,7 @@ func (h *harness) storeReleased(rule Rule, golden string) {
 	text, err := os.ReadFile(golden)
 	require.NoError(h.t, err)
 	text = bytes.ReplaceAll(text, []byte(`"account": "eu",`), nil)
-	h.stored[rule.Name] = regexp.MustCompile(`"rule_hash": "\w+"`).ReplaceAll(text, fmt.Appendf(nil, `"rule_hash": %q`, rule.hash(h.tables.Endpoint())))
+	h.stored[checkpoint.BlobName(rule.Name, "")] = regexp.MustCompile(`"rule_hash": "\w+"`).ReplaceAll(text, fmt.Appendf(nil, `"rule_hash": %q`, rule.Hash(h.tables.Endpoint())))
 }
 
 func TestACheckpointOfAnEarlierReleaseIsContinuedOnlyByItsOwnRule(t *testing.T) {
@@ -130,7 +132,7 @@ func TestACheckpointOfAnEarlierReleaseIsContinuedOnlyByItsOwnRule(t *testing.T) 
 		totals, err := h.invoke(t.Context(), time.Minute, rule)
 		require.NoError(t, err)
 		assert.EqualValues(t, 3, totals.Deleted, "the one range that the second table had left, and the third table")
-		assert.Equal(t, Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 2, Selected: 13, Deleted: 13}, h.checkpoint("logs").Pass)
+		assert.Equal(t, checkpoint.Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 2, Selected: 13, Deleted: 13}, h.checkpoint("logs").Pass)
 		removed := h.status()
 		require.Len(t, removed, 1, "the status shows the later of its two checkpoints")
 		assert.Equal(t, Done, removed[0].State)

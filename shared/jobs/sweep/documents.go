@@ -4,199 +4,164 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"sexton/shared/azure/state"
 	"sexton/shared/core/fault"
+	"sexton/shared/core/retention"
 	"sexton/shared/core/retry"
+	"sexton/shared/jobs/sweep/checkpoint"
+	"sexton/shared/jobs/sweep/rule"
 )
 
-// Documents is what is stored of the rules of sexton.yaml. It reads each account's
+// UnknownRetention is the cause when the history of retentions cannot be read.
+const UnknownRetention fault.Cause = "unknown_retention"
+
+// documents is what is stored of the rules of one table account. It reads their
 // retentions once, so it serves one invocation or command. It is safe for concurrent use.
-type Documents struct {
-	clients *Clients
-	rules   []Rule
-
-	mu       sync.Mutex
-	accounts map[string]*accountDocuments
-}
-
-// NewDocuments takes all of the file's rules, also if only one is to run. It sends no request.
-func NewDocuments(clients *Clients, rules []Rule) *Documents {
-	return &Documents{clients: clients, rules: rules, accounts: map[string]*accountDocuments{}}
-}
-
-// accountDocuments is the part of one table account.
-type accountDocuments struct {
-	store store
-	// name is that of the account's retentions.
-	name  string
-	rules []Rule
+type documents struct {
+	checkpoint.Store
+	rules []rule.Rule
 
 	preparing  sync.Once
 	prepareErr error
 
 	mu sync.Mutex
-	// retentions and released are nil until they are read.
-	retentions *retentions
-	revision   state.Revision
-	released   map[string]checkpoint
+	// history and released are nil until they are read.
+	history  *retention.History
+	revision state.Revision
+	released map[string]checkpoint.Checkpoint
 }
 
-func (d *Documents) of(t Target) (*accountDocuments, error) {
-	store, err := d.clients.storeOf(t.Rule)
+// newDocuments returns the documents by table account, for one invocation or command.
+func (j *Job) newDocuments() *byName[*documents] {
+	return &byName[*documents]{open: func(account string) (*documents, error) {
+		store, err := j.storeOf(account)
+		rules := slices.DeleteFunc(slices.Clone(j.Rules), func(r rule.Rule) bool { return r.Account != account })
+		return &documents{Store: store, rules: rules}, err
+	}}
+}
+
+// prepare asks the store once, and gives its notice to the first caller alone.
+func (d *documents) prepare(ctx context.Context) (notice string, err error) {
+	d.preparing.Do(func() { notice, d.prepareErr = d.Prepare(ctx) })
+	return notice, d.prepareErr
+}
+
+// recall tells the target which of its filter's properties were seen before.
+// It returns a [fault.Problem] if the rule's retention was cut. It only reads.
+func (d *documents) recall(ctx context.Context, t *Target) error {
+	stored, _, err := checkpoint.Load(ctx, d.Store, t.Rule.Name, t.hash())
+	if err != nil && !checkpoint.IsUnreadable(err) {
+		return err
+	}
+	t.search = checkpoint.Search{Seen: stored.Search.Seen}
+	return d.checkRetention(ctx, *t)
+}
+
+func (d *documents) checkRetention(ctx context.Context, t Target) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	earlier, err := d.earlier(ctx, t)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	return t.Rule.Applied().CheckCut(earlier, time.Now())
+}
+
+// keepRetention stores the retention of a rule that is about to delete, unless it returns the [fault.Problem] of a cut.
+func (d *documents) keepRetention(ctx context.Context, t Target) error {
+	if t.Rule.DryRun {
+		return nil
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	name := t.Rule.account
-	if d.accounts[name] == nil {
-		rules := slices.DeleteFunc(slices.Clone(d.rules), func(rule Rule) bool { return rule.account != name })
-		d.accounts[name] = &accountDocuments{store: store, name: retentionsName(t.Endpoint), rules: rules}
-	}
-	return d.accounts[name], nil
-}
-
-// Prepare is [state.Store.Prepare] for the store of the target's documents.
-// It returns a [Problem] if anyone could read them.
-func (d *Documents) Prepare(ctx context.Context, t Target) (notice string, err error) {
-	account, err := d.of(t)
-	if err != nil {
-		return "", err
-	}
-	account.preparing.Do(func() {
-		notice, account.prepareErr = account.store.prepare(ctx)
-		// The status shows a Problem, so that says more than the store's own refusal.
-		if err := account.store.checkPrivate(ctx); account.prepareErr == nil || fault.Is(err, PublicCheckpoints) {
-			account.prepareErr = err
-		}
-	})
-	return notice, account.prepareErr
-}
-
-// Recall tells the target which of its filter's properties were seen before.
-// It returns a [Problem] if the rule's retention was cut. It only reads.
-func (d *Documents) Recall(ctx context.Context, t *Target) error {
-	account, err := d.of(*t)
-	if err != nil {
-		return err
-	}
-	stored, _, err := loadCheckpoint(ctx, account.store, *t)
-	if err != nil && !isUnreadable(err) {
-		return err
-	}
-	t.search = search{Seen: stored.Search.Seen}
-	return account.checkRetention(ctx, *t)
-}
-
-// KeepRetention stores the retention of a rule that is about to delete, unless it returns the [Problem] of a cut.
-func (d *Documents) KeepRetention(ctx context.Context, t Target) error {
-	account, err := d.of(t)
-	if err != nil || t.Rule.DryRun {
-		return err
-	}
-	account.mu.Lock()
-	defer account.mu.Unlock()
-	policy := retry.Policy{
+	own, policy := t.Rule.Applied(), retry.Policy{
 		FirstPause: 20 * time.Millisecond, LongestPause: time.Second, MaxTime: checkTime,
 		Retryable: func(err error) bool { return fault.Is(err, fault.Changed) },
 	}
-	return retry.Do(ctx, policy, func() error { return account.keepRetention(ctx, t) })
-}
-
-func (a *accountDocuments) checkRetention(ctx context.Context, t Target) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	earlier, err := a.earlier(ctx, t)
-	if err != nil {
+	return retry.Do(ctx, policy, func() error {
+		earlier, err := d.earlier(ctx, t)
+		if err != nil || own.IsLongestOf(earlier, time.Now()) {
+			return err
+		}
+		if err := own.CheckCut(earlier, time.Now()); err != nil {
+			return err
+		}
+		next := d.history.With(own)
+		d.history = nil // after a failure, it is read again
+		if d.revision, err = d.Save(ctx, checkpoint.HistoryName(t.Endpoint), next, d.revision); err == nil {
+			d.history = &next
+		}
 		return err
-	}
-	return t.Rule.checkCut(earlier, time.Now())
-}
-
-func (a *accountDocuments) keepRetention(ctx context.Context, t Target) error {
-	earlier, err := a.earlier(ctx, t)
-	if err != nil || t.Rule.applied().isLongestOf(earlier, time.Now()) {
-		return err
-	}
-	if err := t.Rule.checkCut(earlier, time.Now()); err != nil {
-		return err
-	}
-	next := a.retentions.with(t.Rule)
-	a.retentions = nil // after a failure, they are read again
-	if a.revision, err = a.store.saveRetentions(ctx, a.name, next, a.revision); err == nil {
-		a.retentions = &next
-	}
-	return err
+	})
 }
 
 // earlier returns the retentions that the rule's own is held against.
-func (a *accountDocuments) earlier(ctx context.Context, t Target) ([]applied, error) {
-	if a.retentions == nil {
-		stored, revision, err := a.store.loadRetentions(ctx, a.name)
-		if isUnreadable(err) {
-			return nil, &Problem{
-				Cause:  UnknownRetention,
-				Detail: fmt.Sprintf("the rules' earlier retentions are damaged or of a later release (%v), so a cut would go unnoticed", err),
-				Fix:    "check the age of each rule, and then delete the blob " + state.Container + "/" + a.name,
-			}
-		} else if err != nil {
+func (d *documents) earlier(ctx context.Context, t Target) ([]retention.Applied, error) {
+	if err := d.loadHistory(ctx, checkpoint.HistoryName(t.Endpoint)); err != nil {
+		return nil, err
+	}
+	earlier, hasRun := d.history.Since(t.Rule.Applied())
+	if !hasRun {
+		released, err := d.beforeUpgrade(ctx, t)
+		if err != nil {
 			return nil, err
 		}
-		a.retentions, a.revision = &stored, revision
+		earlier = append(earlier, released...)
 	}
-	earlier, hasRun := a.retentions.since(t, a.rules)
-	if hasRun {
-		return earlier, nil
+	return slices.DeleteFunc(earlier, func(a retention.Applied) bool { return !d.precedes(a, t) }), nil
+}
+
+// precedes reports whether a retention applied to a table of the target's, by a rule that the target may
+// have replaced. Another rule that still stands in the file as it was has its own rows, and its own retention.
+func (d *documents) precedes(a retention.Applied, t Target) bool {
+	stillStands := slices.ContainsFunc(d.rules, func(other rule.Rule) bool { return a.IsOf(other.Name, other.Table) && !other.DryRun })
+	return (a.IsOf(t.Rule.Name, t.Rule.Table) || !stillStands) && t.Rule.Overlaps(a.Table, t.Tables)
+}
+
+func (d *documents) loadHistory(ctx context.Context, name string) error {
+	if d.history != nil {
+		return nil
 	}
-	if err := a.loadReleased(ctx); err != nil || a.released[t.Rule.Name].RuleHash == t.hash {
-		return earlier, err
+	stored, revision, err := d.LoadHistory(ctx, name)
+	if checkpoint.IsUnreadable(err) {
+		return &fault.Problem{
+			Cause:  UnknownRetention,
+			Detail: fmt.Sprintf("the rules' earlier retentions are damaged or of a later release (%v), so a cut would go unnoticed", err),
+			Fix:    "check the age of each rule, and then delete the blob " + state.Container + "/" + name,
+		}
 	}
-	for name, c := range a.released {
-		was, known := c.applied(name)
-		ranSince := slices.ContainsFunc(a.retentions.Rules, func(later applied) bool { return later.isOf(Rule{Name: name, Table: was.Table}) })
+	if err == nil {
+		d.history, d.revision = &stored, revision
+	}
+	return err
+}
+
+// beforeUpgrade returns the retentions that only the checkpoints of earlier releases show,
+// unless the rule is the same as it was then.
+func (d *documents) beforeUpgrade(ctx context.Context, t Target) (earlier []retention.Applied, err error) {
+	if d.released == nil {
+		found, err := checkpoint.LoadAll(ctx, d.Store, func(_, hash string) bool { return hash == "" })
+		if err != nil {
+			return nil, err
+		}
+		d.released = map[string]checkpoint.Checkpoint{}
+		for _, c := range found {
+			d.released[c.Rule] = c.Checkpoint
+		}
+	}
+	if d.released[t.Rule.Name].RuleHash == t.hash() {
+		return nil, nil
+	}
+	for name, c := range d.released {
+		kept, err := retention.OfPass(c.Pass.StartedAt, c.Pass.Cutoff)
+		ranSince := slices.ContainsFunc(d.history.Rules, func(later retention.Applied) bool { return later.IsOf(name, c.LastRun.Table) })
 		// Those checkpoints give an account's name, and not its endpoint.
-		if known && !ranSince && c.LastRun.Account == t.Rule.account && was.precedes(t, a.rules) {
-			earlier = append(earlier, was)
+		if err == nil && !c.LastRun.DryRun && !ranSince && c.LastRun.Account == t.Rule.Account {
+			earlier = append(earlier, retention.Applied{Rule: name, Table: c.LastRun.Table, Keeps: kept})
 		}
 	}
 	return earlier, nil
-}
-
-// loadReleased reads the checkpoints of earlier releases, which alone show the retentions from before an upgrade.
-func (a *accountDocuments) loadReleased(ctx context.Context) error {
-	if a.released != nil {
-		return nil
-	}
-	names, err := a.store.checkpointNames(ctx)
-	if err != nil {
-		return err
-	}
-	names = slices.DeleteFunc(names, func(name string) bool { return strings.Contains(name, "/") })
-	found, err := loadCheckpoints(ctx, a.store, names)
-	if err != nil {
-		return err
-	}
-	a.released = map[string]checkpoint{}
-	for i, c := range found {
-		if c != nil {
-			a.released[names[i]] = *c
-		}
-	}
-	return nil
-}
-
-// Record keeps each table's outcome of a run by hand for `sexton status`, even if ctx has ended.
-func (d *Documents) Record(ctx context.Context, t Target, outcomes []Outcome) error {
-	account, err := d.of(t)
-	if err != nil {
-		return err
-	}
-	_, err = mapParallel(ctx, outcomes, func(ctx context.Context, outcome Outcome) (struct{}, error) {
-		return struct{}{}, account.store.record(ctx, outcome)
-	})
-	return err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/jobs/sweep/checkpoint"
 	"sexton/shared/testbed/tableserver"
 )
 
@@ -39,7 +40,7 @@ func TestADropIsRepeatedOnlyAfterAnotherScan(t *testing.T) {
 				return c.first
 			})
 			outcome := h.byHand(dropAndArchive())
-			assert.Equal(t, Complete, outcome.Ending, label)
+			assert.Equal(t, checkpoint.Complete, outcome.Ending, label)
 			assert.Equal(t, []int{c.requests, c.dropped, c.deleted}, []int{requests, outcome.Dropped, int(outcome.Deleted)}, label)
 			if c.dropped == 0 {
 				assert.Len(t, h.Keys("Logs202501"), c.left, label)
@@ -67,7 +68,7 @@ func TestATableThatCannotBeDroppedGoesByRow(t *testing.T) {
 			assert.Contains(t, h.checkpoint("logs").LastRun.Warning, "could not be dropped")
 			h.Intercept(nil)
 			totals, err := h.invoke(t.Context(), time.Minute, rule)
-			assert.True(t, fault.Is(err, DropRefused), err)
+			assert.True(t, fault.Is(err, checkpoint.DropRefused), err)
 			assert.Equal(t, Incomplete, h.status(rule)[0].State)
 			assert.EqualValues(t, 3, totals.Deleted)
 			assert.Equal(t, tries, requests, "the second invocation did not try the drop")

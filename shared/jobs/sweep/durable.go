@@ -10,8 +10,11 @@ import (
 	"slices"
 	"strings"
 
+	"sexton/shared/azure/state"
 	"sexton/shared/azure/table"
 	"sexton/shared/core/fault"
+	"sexton/shared/core/parallel"
+	"sexton/shared/jobs/sweep/rule"
 )
 
 var hubTableName = regexp.MustCompile(`(?i)^(.*)(history|instances)$`)
@@ -31,7 +34,7 @@ var hubTables = map[string]hubTable{
 
 // isIn reports whether the first rows of a table have one that the runtime wrote.
 func (h hubTable) isIn(ctx context.Context, in *table.Table) (found, empty bool, err error) {
-	rows, err := sampleRows(ctx, in, table.Plan{Spans: []table.Span{{}}, TimeProperty: h.column})
+	rows, err := firstRows(ctx, in, table.Plan{Spans: []table.Span{{}}, TimeProperty: h.column})
 	found = slices.ContainsFunc(rows, func(row table.Row) bool { return row.Type != "" && h.rowKey.MatchString(row.Row) })
 	return found, len(rows) == 0, err
 }
@@ -44,8 +47,8 @@ func (t Target) isHubTable(ctx context.Context, name string) (bool, error) {
 		return false, nil
 	}
 	own := hubTables[strings.ToLower(parts[2])]
-	pair := t.client.Table(parts[1] + own.pair)
-	found, empty, err := own.isIn(ctx, t.client.Table(name))
+	pair := t.Client.Table(parts[1] + own.pair)
+	found, empty, err := own.isIn(ctx, t.Client.Table(name))
 	switch {
 	case err != nil:
 		return false, err
@@ -55,7 +58,7 @@ func (t Target) isHubTable(ctx context.Context, name string) (bool, error) {
 	case empty && table.ValidName(parts[1]+own.pair):
 		found, _, err = hubTables[strings.ToLower(own.pair)].isIn(ctx, pair)
 		// An empty table has no row to lose, but it can be dropped.
-		if fault.Is(err, table.Missing) || !t.Rule.drop {
+		if fault.Is(err, table.Missing) || !t.Rule.Drop {
 			err = nil
 		}
 		return found, err
@@ -69,13 +72,10 @@ func (t Target) isHubTable(ctx context.Context, name string) (bool, error) {
 func (t *Target) leaveOutHubTables(ctx context.Context) {
 	ctx, cancel := withCheckTime(ctx)
 	defer cancel()
-	isHub, _ := mapParallel(ctx, t.Tables, func(ctx context.Context, name string) (bool, error) {
-		isHub, err := t.isHubTable(ctx, name)
-		return isHub && err == nil, nil
-	})
+	isHub, errs := parallel.Map(t.Tables, state.ReadsAtOnce, func(name string) (bool, error) { return t.isHubTable(ctx, name) })
 	var others []string
 	for i, name := range t.Tables {
-		if i < len(isHub) && isHub[i] {
+		if isHub[i] && errs[i] == nil {
 			t.leftOut = append(t.leftOut, name)
 		} else {
 			others = append(others, name)
@@ -84,22 +84,16 @@ func (t *Target) leaveOutHubTables(ctx context.Context) {
 	t.Tables = others
 }
 
-func hubProblem(tables ...string) *Problem {
-	return &Problem{
+func hubProblem(tables ...string) *fault.Problem {
+	return &fault.Problem{
 		Cause:  DurableTable,
-		Detail: fmt.Sprintf("a task hub of Durable Functions keeps its instances in %s, and those that still run would lose their events and state", listOf(tables)),
+		Detail: fmt.Sprintf("a task hub of Durable Functions keeps its instances in %s, and those that still run would lose their events and state", rule.List(tables)),
 		Fix:    "purge finished instances through Durable Functions",
 	}
 }
 
-func leftOutWarning(tables ...string) string {
-	return "left out, since a task hub of Durable Functions keeps its instances there: " + listOf(tables) + "; purge finished instances through Durable Functions"
-}
-
-// listOf spells the first few of any number of names.
-func listOf(names []string) string {
-	if more := len(names) - sampleSize; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:sampleSize], ", "), more)
-	}
-	return strings.Join(names, ", ")
+func leftOutWarning(tables ...string) *fault.Problem {
+	warning := hubProblem(tables...)
+	warning.Detail = "left out, since a task hub of Durable Functions keeps its instances there: " + rule.List(tables)
+	return warning
 }

@@ -12,27 +12,17 @@ import (
 	"time"
 
 	"sexton/shared/azure/table"
+	"sexton/shared/core/fault"
+	"sexton/shared/jobs/sweep/checkpoint"
 )
 
 // pausePerRow spaces the searches that find nothing: a minute for each thousand rows that one read.
 const pausePerRow = time.Minute / 1000
 
-// search is how far the search for a filter's exclusions has come. It can take several runs.
-type search struct {
-	Seen []table.Property `json:"seen,omitempty"`
-	// The search for the next property goes on in Table, with Remaining or else from its start.
-	Table     string       `json:"table,omitempty"`
-	Remaining []table.Span `json:"remaining,omitempty"`
-	// Rows were read for that property so far.
-	Rows int64 `json:"rows,omitempty"`
-	// NextAt is when the schedule tries again, after a long search that found nothing.
-	NextAt time.Time `json:"next_at,omitzero"`
-}
-
-// FindExclusions reads the rule's tables until it has seen each property that the
-// filter negates or excludes by. It returns a [Problem] if no row has one of them.
-func (t *Target) FindExclusions(ctx context.Context) error {
-	for _, property := range t.Rule.filter.Exclusions() {
+// findExclusions reads the rule's tables until it has seen each property that the
+// filter negates or excludes by. It returns a [fault.Problem] if no row has one of them.
+func (t *Target) findExclusions(ctx context.Context) error {
+	for _, property := range t.Rule.Filter.Exclusions() {
 		if slices.Contains(t.search.Seen, property) {
 			continue
 		}
@@ -41,7 +31,7 @@ func (t *Target) FindExclusions(ctx context.Context) error {
 			return ctx.Err()
 		}
 		rows := t.search.Rows
-		t.search = search{Seen: t.search.Seen}
+		t.search = checkpoint.Search{Seen: t.search.Seen}
 		switch {
 		case found:
 			t.search.Seen = append(slices.Clip(t.search.Seen), property)
@@ -49,9 +39,9 @@ func (t *Target) FindExclusions(ctx context.Context) error {
 			return err
 		case rows > 0: // empty tables have no row to spare
 			if pause := (time.Duration(rows) * pausePerRow).Truncate(time.Minute); pause > 0 {
-				t.search.NextAt = time.Now().UTC().Add(min(pause, t.Rule.every))
+				t.search.NextAt = time.Now().UTC().Add(min(pause, t.Rule.Every))
 			}
-			return t.Rule.unseen(property)
+			return t.unseen(property)
 		}
 	}
 	return nil
@@ -64,7 +54,7 @@ func (t *Target) findProperty(ctx context.Context, property table.Property) (fou
 	at := &t.search
 	start, _ := slices.BinarySearchFunc(t.Tables, at.Table, func(a, b string) int { return strings.Compare(strings.ToLower(a), strings.ToLower(b)) })
 	for i, name := range t.Tables[start:] {
-		plan := table.Plan{Spans: []table.Span{{}}, TimeProperty: property.Name, MaxRate: t.Rule.maxRate, DryRun: true}
+		plan := table.Plan{Spans: []table.Span{{}}, TimeProperty: property.Name, MaxRate: t.Rule.MaxRate, DryRun: true}
 		if name == at.Table && len(at.Remaining) > 0 {
 			plan.Spans = at.Remaining
 		}
@@ -75,7 +65,7 @@ func (t *Target) findProperty(ctx context.Context, property table.Property) (fou
 			}
 			return table.Keep
 		}
-		scan := t.client.Table(name).NewDeletion(plan)
+		scan := t.Client.Table(name).NewDeletion(plan)
 		first = cmp.Or(first, scan.Run(scanning))
 		at.Table, at.Remaining, at.Rows = name, scan.Remaining(), at.Rows+scan.Counts().Scanned
 		if scanning.Err() == nil {
@@ -90,14 +80,14 @@ func (t *Target) findProperty(ctx context.Context, property table.Property) (fou
 	return found, first
 }
 
-func (rule Rule) unseen(property table.Property) *Problem {
+func (t Target) unseen(property table.Property) *fault.Problem {
 	what := "the property"
 	if property.Type != "" {
 		what = fmt.Sprintf("a %s property", property.Type)
 	}
-	return &Problem{
+	return &fault.Problem{
 		Cause:  UnseenProperty,
-		Detail: fmt.Sprintf("no row of %s has %s %q, so the filter can spare no row by it", rule.Table, what, property.Name),
+		Detail: fmt.Sprintf("no row of %s has %s %q, so the filter can spare no row by it", t.Rule.Table, what, property.Name),
 		Fix:    "correct its name, whose case counts, or the type of the value beside it; if both are right, write one row that has it",
 	}
 }

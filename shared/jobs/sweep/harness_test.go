@@ -7,6 +7,7 @@ import (
 	"iter"
 	"log/slog"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -18,11 +19,44 @@ import (
 
 	"sexton/shared/azure/archive"
 	"sexton/shared/azure/state"
-	"sexton/shared/azure/storage"
 	"sexton/shared/azure/table"
 	"sexton/shared/core/config"
+	"sexton/shared/core/doctor"
 	"sexton/shared/core/fault"
+	"sexton/shared/core/retention"
+	"sexton/shared/jobs/sweep/checkpoint"
+	"sexton/shared/jobs/sweep/restore"
+	"sexton/shared/jobs/sweep/rule"
 	"sexton/shared/testbed/tableserver"
+)
+
+// The tests name so many rules and fields that they do without the package's name.
+type (
+	Rule   = rule.Rule
+	Field  = rule.Field
+	Fields = rule.Fields
+)
+
+const (
+	FieldTable         = rule.FieldTable
+	FieldTables        = rule.FieldTables
+	FieldDrop          = rule.FieldDrop
+	FieldArchive       = rule.FieldArchive
+	FieldOlderThan     = rule.FieldOlderThan
+	FieldBefore        = rule.FieldBefore
+	FieldShortenedFrom = rule.FieldShortenedFrom
+	FieldAgeKey        = rule.FieldAgeKey
+	FieldAgeRowKey     = rule.FieldAgeRowKey
+	FieldAgeProperty   = rule.FieldAgeProperty
+	FieldAgeFormat     = rule.FieldAgeFormat
+	FieldPrefix        = rule.FieldPrefix
+	FieldFilter        = rule.FieldFilter
+	FieldMaxDeletes    = rule.FieldMaxDeletes
+	FieldMaxRate       = rule.FieldMaxRate
+	FieldDryRun        = rule.FieldDryRun
+	NoUsableTime       = rule.NoUsableTime
+
+	day = 24 * time.Hour
 )
 
 // present is where the tests put the fake clock, which starts in 2000.
@@ -34,6 +68,8 @@ type harness struct {
 	t      require.TestingT
 	tables *table.Client
 	log    *slog.Logger
+	// clockBehind is that of the table account and of the archive.
+	clockBehind time.Duration
 
 	mu sync.Mutex
 	// stored has the checkpoints and the retentions by name, and saved the name of each rule's latest checkpoint.
@@ -52,7 +88,7 @@ type harness struct {
 
 func newHarness(t require.TestingT, options tableserver.Options) *harness {
 	time.Sleep(time.Until(present))
-	h := &harness{Server: tableserver.New(options), t: t, stored: map[string][]byte{}, saved: map[string]string{}, blobs: map[string][]byte{}, log: slog.New(slog.DiscardHandler)}
+	h := &harness{Server: tableserver.New(options), t: t, clockBehind: options.ClockBehind, stored: map[string][]byte{}, saved: map[string]string{}, blobs: map[string][]byte{}, log: slog.New(slog.DiscardHandler)}
 	var err error
 	h.tables, err = table.NewClient(h.Account(), azcore.ClientOptions{Transport: h.Server})
 	require.NoError(t, err)
@@ -84,80 +120,92 @@ func (h *harness) save(name string, document any, from state.Revision) (_ state.
 	case from != state.AnyRevision && from != h.revision(name):
 		return "", &fault.Error{Cause: fault.Changed}
 	}
-	h.saved[ruleOf(name)] = name
+	h.saved[path.Base(path.Dir(name))] = name
 	h.stored[name], err = json.Marshal(document)
 	return h.revision(name), err
 }
 
 type memoryStore struct{ h *harness }
 
-func (memoryStore) prepare(context.Context) (string, error)       { return "", nil }
-func (memoryStore) checkPrivate(context.Context) error            { return nil }
-func (memoryStore) record(context.Context, Outcome) error         { return nil }
-func (memoryStore) manualRuns(context.Context) ([]Outcome, error) { return nil, nil }
+func (memoryStore) Prepare(context.Context) (string, error)       { return "", nil }
+func (memoryStore) CheckPrivate(context.Context) error            { return nil }
+func (memoryStore) Record(context.Context, Outcome) error         { return nil }
+func (memoryStore) ManualRuns(context.Context) ([]Outcome, error) { return nil, nil }
 func (memoryStore) Close()                                        {}
 
-func (m memoryStore) load(_ context.Context, name string) (checkpoint, state.Revision, error) {
-	return loadFrom[checkpoint](m.h, name)
+func (m memoryStore) Load(_ context.Context, name string) (checkpoint.Checkpoint, state.Revision, error) {
+	return loadFrom[checkpoint.Checkpoint](m.h, name)
 }
 
-func (m memoryStore) save(_ context.Context, name string, c checkpoint, from state.Revision) (state.Revision, error) {
-	return m.h.save(name, c, from)
+func (m memoryStore) LoadHistory(_ context.Context, name string) (retention.History, state.Revision, error) {
+	return loadFrom[retention.History](m.h, name)
 }
 
-func (m memoryStore) loadRetentions(_ context.Context, name string) (retentions, state.Revision, error) {
-	return loadFrom[retentions](m.h, name)
+func (m memoryStore) Save(_ context.Context, name string, document state.Document, from state.Revision) (state.Revision, error) {
+	return m.h.save(name, document, from)
 }
 
-func (m memoryStore) saveRetentions(_ context.Context, name string, r retentions, from state.Revision) (state.Revision, error) {
-	return m.h.save(name, r, from)
-}
-
-func (m memoryStore) checkpointNames(context.Context) ([]string, error) {
-	m.h.mu.Lock()
-	defer m.h.mu.Unlock()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.h.stored)), func(name string) bool { return strings.HasPrefix(name, retentionsFolder) }), nil
+func (m memoryStore) Names(_ context.Context, prefix string) iter.Seq2[string, error] {
+	return m.h.names(m.h.stored, prefix)
 }
 
 // checkpoint returns the one that a rule of that name saved last.
-func (h *harness) checkpoint(rule string) checkpoint {
-	c, _, err := loadFrom[checkpoint](h, h.saved[rule])
+func (h *harness) checkpoint(rule string) checkpoint.Checkpoint {
+	c, _, err := loadFrom[checkpoint.Checkpoint](h, h.saved[rule])
 	require.NoError(h.t, err)
 	return c
 }
 
 func (h *harness) checkpointName(rule Rule) string {
-	return Target{Rule: rule, hash: rule.hash(h.tables.Endpoint())}.checkpointName()
+	return checkpoint.BlobName(rule.Name, rule.Hash(h.tables.Endpoint()))
 }
 
-func (h *harness) documents(rules ...Rule) *Documents { return NewDocuments(h.clients(), rules) }
-
 func (h *harness) status(rules ...Rule) []RuleStatus {
-	clients := h.clients()
-	clients.settings = config.FromMap(map[string]string{storage.HostAccountSetting: "UseDevelopmentStorage=true"})
-	status, err := LoadStatus(context.Background(), clients, rules)
+	status, err := h.job(rules...).Status(context.Background())
 	require.NoError(h.t, err)
 	return status.Rules
 }
 
+// diagnose returns doctor's first finding of the rule itself, after those of the settings and the checkpoints.
+func (h *harness) diagnose(rule Rule) doctor.Finding {
+	return h.job(rule).Check(context.Background(), nil)[2]
+}
+
+// start plans a run by hand and returns it.
+func (h *harness) start(rule Rule, checkpoints bool) *Run {
+	manual := h.job().Manual(checkpoints, h.log)
+	target, _, err := manual.Plan(context.Background(), rule)
+	require.NoError(h.t, err)
+	run, err := manual.Start(context.Background(), target, nil)
+	require.NoError(h.t, err)
+	return run
+}
+
+func (h *harness) do(run *Run) Outcome {
+	outcome, err := run.Do(context.Background())
+	require.NoError(h.t, err)
+	return outcome
+}
+
 func (h *harness) rule(name string, fields Fields) Rule {
 	r := config.Settings{}.Reader()
-	rule := FromFlags(r, fields)
+	parsed := rule.FromFlags(r, fields)
 	require.NoError(h.t, r.Err())
-	rule.Name = name
-	return rule
+	parsed.Name = name
+	return parsed
 }
 
 func (h *harness) invoke(ctx context.Context, budget time.Duration, rules ...Rule) (Totals, error) {
-	return (&Schedule{rules: rules, budget: budget, clients: h.clients()}).Run(ctx, h.log)
+	return (&Schedule{job: h.job(rules...), budget: budget}).Run(ctx, h.log)
 }
 
-// clients has the harness as its table account, and as the account of every archive.
-func (h *harness) clients() *Clients {
-	clients := only(h.tables)
-	clients.archives.open = func(string) (archiveAccount, error) { return memoryArchive{h}, nil }
-	clients.hasHost, clients.stores.open = true, func(string) (store, error) { return memoryStore{h}, nil }
-	return clients
+// job has the harness as its table account, its host storage, and the account of every archive.
+func (h *harness) job(rules ...Rule) *Job {
+	job := Open(Config{Rules: rules})
+	job.tables.open = func(string) (*table.Client, error) { return h.tables, nil }
+	job.archives.open = func(string) (archiveAccount, error) { return memoryArchive{h}, nil }
+	job.hasHost, job.stores.open = true, func(string) (checkpoint.Store, error) { return memoryStore{h}, nil }
+	return job
 }
 
 type memoryArchive struct{ h *harness }
@@ -194,9 +242,17 @@ func (m memoryArchive) Get(_ context.Context, name string) ([]byte, error) {
 }
 
 func (m memoryArchive) Names(_ context.Context, prefix string) iter.Seq2[string, error] {
-	m.h.mu.Lock()
-	defer m.h.mu.Unlock()
-	names := slices.Sorted(maps.Keys(m.h.blobs))
+	return m.h.names(m.h.blobs, prefix)
+}
+
+func (m memoryArchive) Now(context.Context) (time.Time, error) {
+	return time.Now().Add(-m.h.clockBehind).Truncate(time.Second), nil
+}
+
+func (h *harness) names(blobs map[string][]byte, prefix string) iter.Seq2[string, error] {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	names := slices.Sorted(maps.Keys(blobs))
 	return func(yield func(string, error) bool) {
 		for _, name := range names {
 			if strings.HasPrefix(name, prefix) && !yield(name, nil) {
@@ -206,15 +262,31 @@ func (m memoryArchive) Names(_ context.Context, prefix string) iter.Seq2[string,
 	}
 }
 
-// restore puts back what a rule has archived.
-func (h *harness) restore(rule Rule, fields Fields) RestoreCounts {
+// restore puts back what a rule has archived. The fields may hold since and until.
+func (h *harness) restore(rule Rule, fields Fields) restore.Counts {
+	var times config.TimeRange
+	for field, moment := range map[Field]*config.Moment{"since": &times.Since, "until": &times.Until} {
+		if text, given := fields[field]; given {
+			var err error
+			*moment, err = config.ParseMoment(text)
+			require.NoError(h.t, err)
+			delete(fields, field)
+		}
+	}
 	r := config.Settings{}.Reader()
-	request := ReadRestore(r, rule, fields)
+	request := restore.ReadRequest(r, rule, fields)
 	require.NoError(h.t, r.Err())
-	restore, err := PlanRestore(context.Background(), request, h.clients())
+	request.Times = times
+	plan, err := h.planRestore(request)
 	require.NoError(h.t, err)
-	require.NoError(h.t, restore.Do(context.Background()))
-	return restore.Counts()
+	require.NoError(h.t, plan.Do(context.Background()))
+	return plan.Counts()
+}
+
+func (h *harness) planRestore(request restore.Request) (*restore.Restore, error) {
+	target, err := h.job().Target(request.Rule)
+	require.NoError(h.t, err)
+	return restore.Plan(context.Background(), request, target.Client, target.Copies)
 }
 
 // fill adds rows of that age to one partition.

@@ -17,6 +17,9 @@ import (
 	"sexton/shared/azure/storage"
 	"sexton/shared/azure/table"
 	"sexton/shared/core/fault"
+	"sexton/shared/core/retention"
+	"sexton/shared/jobs/sweep/checkpoint"
+	"sexton/shared/jobs/sweep/rule"
 	"sexton/shared/testbed/tableserver"
 )
 
@@ -37,7 +40,7 @@ var (
 	cutoff     = time.Date(2025, 6, 15, 9, 30, 0, 0, time.UTC)
 	anyTime    = rapid.OneOf(
 		rapid.Map(rapid.Int64Range(-1000, 200), func(days int64) time.Time { return cutoff.Add(time.Duration(days) * day) }),
-		rapid.SampledFrom([]time.Time{cutoff, cutoff.Add(-100), cutoff.Add(-10 * time.Hour), earliest, earliest.Add(-100)}),
+		rapid.SampledFrom([]time.Time{cutoff, cutoff.Add(-100), cutoff.Add(-10 * time.Hour), retention.Earliest, retention.Earliest.Add(-100)}),
 	)
 )
 
@@ -120,7 +123,7 @@ func drawTrial(t *rapid.T) trial {
 		fields: Fields{FieldTable: "Logs", FieldBefore: cutoff.Format(time.RFC3339), FieldMaxRate: rapid.SampledFrom([]string{"0", "8", "2000"}).Draw(t, "rate")},
 		rows:   map[tableserver.Key]tableserver.Entity{}, old: map[tableserver.Key]bool{},
 	}
-	source := rapid.SampledFrom([]Field{FieldAgeKey, FieldAgeRowKey, timestamp, FieldAgeProperty}).Draw(t, "source")
+	source := rapid.SampledFrom([]Field{FieldAgeKey, FieldAgeRowKey, rule.Timestamp, FieldAgeProperty}).Draw(t, "source")
 	prefixes, valueFormat := trickyText, ""
 	switch source {
 	case FieldAgeProperty:
@@ -164,7 +167,7 @@ func drawTrial(t *rapid.T) trial {
 			if rapid.IntRange(0, 9).Draw(t, "no datetime") == 9 {
 				entity.Properties["At"], at = tableserver.String("yesterday"), time.Time{}
 			}
-			moment := map[Field]time.Time{timestamp: entity.Timestamp, FieldAgeProperty: at, FieldAgeKey: partitionTime, FieldAgeRowKey: rowTime}[source]
+			moment := map[Field]time.Time{rule.Timestamp: entity.Timestamp, FieldAgeProperty: at, FieldAgeKey: partitionTime, FieldAgeRowKey: rowTime}[source]
 			tr.rows[entity.Key] = entity
 			tr.old[entity.Key] = moment.Year() >= 2000 && moment.Before(cutoff) &&
 				strings.HasPrefix(partition, tr.fields[FieldPrefix]) && (tr.fields[FieldFilter] == "" || level%3 == 0)
@@ -200,9 +203,9 @@ func TestADryRunSelectsEachOldRowOnce(t *testing.T) {
 			h, rule := tr.start(t)
 			rule.DryRun = true
 			var selected []tableserver.Key
-			run := rule.NewRun(h.tables, cutoff, h.log)
+			run := h.start(rule, false)
 			run.OnSelect = func(row Selected) { selected = append(selected, tableserver.Key(row.Key)) }
-			require.Equal(t, Complete, run.Do(context.Background()).Ending)
+			require.Equal(t, checkpoint.Complete, h.do(run).Ending)
 			require.ElementsMatch(t, tr.keys(true), selected)
 			require.Len(t, h.Keys("Logs"), len(tr.rows))
 		})
@@ -220,7 +223,7 @@ func TestExactlyTheOldRowsGoThroughKillsAndComeBackFromTheArchive(t *testing.T) 
 			confirmed := tr.runThroughKills(t, h, rule)
 			require.ElementsMatch(t, tr.keys(false), h.Keys("Logs"))
 			require.LessOrEqual(t, confirmed, int64(h.Stats().Deleted))
-			if rule.archive != "" && len(tr.keys(true)) > 0 {
+			if rule.Archive != "" && len(tr.keys(true)) > 0 {
 				tr.requireRestored(t, h, rule, "Logs")
 			}
 		})
@@ -278,7 +281,7 @@ func (tr trial) runThroughKills(t *rapid.T, h *harness, rule Rule) (confirmed in
 		require.Less(t, runs, 100)
 		totals, err := h.invoke(context.Background(), 4*time.Minute, rule)
 		// A table can be drawn without a dated row, and a drop can have met a fault.
-		if !fault.Is(err, NoUsableTime) && !fault.Is(err, DropRefused) {
+		if !fault.Is(err, NoUsableTime) && !fault.Is(err, checkpoint.DropRefused) {
 			require.NoError(t, err)
 		}
 		confirmed, unfinished = confirmed+totals.Deleted, totals.Unfinished

@@ -9,8 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"sexton/shared/azure/archive"
 	"sexton/shared/core/doctor"
 	"sexton/shared/core/fault"
+	"sexton/shared/core/retention"
+	"sexton/shared/jobs/sweep/checkpoint"
 	"sexton/shared/testbed/tableserver"
 )
 
@@ -41,7 +44,7 @@ func (h *harness) requireRefused(cause fault.Cause, rule Rule) (fix string) {
 	require.Equal(h.t, Refused, status.State)
 	require.Equal(h.t, err, status.Problem)
 	require.NotRegexp(h.t, "://|memory", err.Error(), "it is logged, so it holds no address")
-	finding := rule.diagnose(context.Background(), h.documents(rule))[0]
+	finding := h.diagnose(rule)
 	require.Equal(h.t, doctor.Failed, finding.Verdict)
 	require.Equal(h.t, status.Problem.Fix, finding.Mend)
 	return status.Problem.Fix
@@ -55,7 +58,8 @@ func TestAHubsTablesAreKnownByTheirPairAndTheirColumns(t *testing.T) {
 		h.put("JobInstances", "p", "", "ExecutionId", tableserver.String("e1"))
 		for _, name := range []string{"ShopHistory", "shopINSTANCES"} {
 			h.requireRefused(DurableTable, h.slow(name))
-			assert.Equal(t, Failed, h.slow(name).NewRun(h.tables, present, h.log).Do(t.Context()).Ending)
+			unchecked := Target{Rule: h.slow(name), Client: h.tables, Tables: []string{name}, Cutoff: present}
+			assert.Equal(t, checkpoint.Failed, h.do(newRun(unchecked, nil, h.log)).Ending, "the run looks again")
 		}
 		h.requireRefused(DurableTable, h.rule("all", Fields{FieldTables: "Shop*", FieldOlderThan: "90d"}))
 
@@ -89,10 +93,9 @@ func TestATableThatCannotBeCheckedForAHubIsNotSwept(t *testing.T) {
 
 		// The table can be read again by the time of its sweep.
 		h.refuse(tableserver.Fault{Status: 403}, "ShopHistory")
-		target, err := h.rule("", Fields{FieldTables: "*History", FieldOlderThan: "90d"}).Resolve(t.Context(), h.clients())
-		require.NoError(t, err)
+		run := h.start(h.rule("", Fields{FieldTables: "*History", FieldOlderThan: "90d"}), false)
 		h.refuse(tableserver.Fault{Status: 403}, "PriceInstances")
-		outcome := target.NewRun(h.log).Do(t.Context())
+		outcome := h.do(run)
 		assert.Contains(t, outcome.Warning, "ShopHistory")
 		assert.Equal(t, []int{1, 0}, []int{len(h.Keys("ShopHistory")), len(h.Keys("PriceHistory"))})
 	})
@@ -104,7 +107,7 @@ func TestAPublicArchiveAndAPatternWithoutTablesAreRefused(t *testing.T) {
 		h.requireRefused(NoTable, h.rule("logs", Fields{FieldTables: "Lgs*", FieldOlderThan: "90d"}))
 		rule := h.rule("logs", Fields{FieldTable: "Logs", FieldOlderThan: "90d", FieldArchive: "site"})
 		h.public = true
-		h.requireRefused(PublicArchive, rule)
+		h.requireRefused(archive.Public, rule)
 		assert.Empty(t, h.blobs)
 		h.public = false
 		_, err := h.invoke(t.Context(), time.Minute, rule)
@@ -135,7 +138,7 @@ func TestAFilterIsRefusedUntilARowHasWhatItExcludesBy(t *testing.T) {
 		totals, err = h.invoke(t.Context(), time.Minute, rule)
 		require.NoError(t, err)
 		assert.EqualValues(t, 1, totals.Deleted)
-		assert.Equal(t, doctor.Warning, rule.diagnose(t.Context(), h.documents(rule))[0].Verdict, "it covers no row now, but is not refused")
+		assert.Equal(t, doctor.Warning, h.diagnose(rule).Verdict, "it covers no row now, but is not refused")
 	})
 }
 
@@ -228,7 +231,7 @@ func (h *harness) edited(changes Fields) Rule {
 func TestACutByMoreThanHalfWaitsForItsStatement(t *testing.T) {
 	runs := func(age string, more ...string) edit {
 		e := edit{fields: Fields{FieldOlderThan: age}}
-		if _, err := parseMoment(age); err == nil {
+		if _, err := retention.ParseDate(age); err == nil {
 			e.fields = Fields{FieldBefore: age}
 		}
 		for i := 0; i < len(more); i += 2 {
@@ -258,7 +261,7 @@ func TestACutByMoreThanHalfWaitsForItsStatement(t *testing.T) {
 				for _, e := range edits {
 					h.fill("Audit", "p", 1, 500*day)
 					if e.waits {
-						h.requireRefused(RetentionCut, h.edited(e.fields))
+						h.requireRefused(retention.Cut, h.edited(e.fields))
 						continue
 					}
 					_, err := h.invoke(t.Context(), time.Minute, h.edited(e.fields))
@@ -287,13 +290,13 @@ func TestAnotherAppsShorterRuleStatesItsCutOnlyOnce(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
 		h.fill("Audit", "p", 1, old)
 		long := h.edited(Fields{FieldOlderThan: "180d"})
-		stated := h.edited(Fields{"name": "debug", FieldOlderThan: "7d", FieldFilter: "Level eq 1", fieldShortenedFrom: "180d"})
+		stated := h.edited(Fields{"name": "debug", FieldOlderThan: "7d", FieldFilter: "Level eq 1", FieldShortenedFrom: "180d"})
 		short := h.edited(Fields{"name": "debug", FieldOlderThan: "7d", FieldFilter: "Level eq 1"})
 		for i, rule := range []Rule{long, stated, long, short, long, short} {
 			_, err := h.invoke(t.Context(), time.Minute, rule)
 			require.NoError(t, err, i)
 		}
-		h.requireRefused(RetentionCut, h.edited(Fields{FieldOlderThan: "18d"}))
+		h.requireRefused(retention.Cut, h.edited(Fields{FieldOlderThan: "18d"}))
 	})
 }
 
@@ -303,7 +306,7 @@ func TestACutDuringAnUpgradeIsSeenInTheEarlierCheckpoint(t *testing.T) {
 		logs := func(name, age string) Rule { return h.rule(name, Fields{FieldTable: "Logs", FieldOlderThan: age}) }
 		h.storeReleased(logs("logs", "90d"), "testdata/checkpoint-v1.json")
 		for _, name := range []string{"logs", "renamed"} {
-			assert.Contains(t, h.requireRefused(RetentionCut, logs(name, "9d")), "shortened_from: 90d")
+			assert.Contains(t, h.requireRefused(retention.Cut, logs(name, "9d")), "shortened_from: 90d")
 		}
 		for _, rule := range []Rule{logs("logs", "60d"), logs("logs", "40d"), logs("renamed", "40d")} {
 			_, err := h.invoke(t.Context(), time.Minute, rule)
@@ -316,7 +319,7 @@ func TestACutDuringAnUpgradeIsSeenInTheEarlierCheckpoint(t *testing.T) {
 func TestDamagedRetentionsAreNotTakenForNone(t *testing.T) {
 	withHarness(t, func(_ *testing.T, h *harness) {
 		h.fill("logs", "p", 1, old)
-		h.stored[retentionsName(h.tables.Endpoint())] = []byte(`{"version": 1, "rules": [{"keeps": "long"}]}`)
+		h.stored[checkpoint.HistoryName(h.tables.Endpoint())] = []byte(`{"version": 1, "rules": [{"keeps": "long"}]}`)
 		h.requireRefused(UnknownRetention, h.slow("logs"))
 	})
 }

@@ -14,6 +14,7 @@ import (
 
 	"sexton/shared/azure/table"
 	"sexton/shared/core/config"
+	"sexton/shared/jobs/sweep/restore"
 	"sexton/shared/testbed/tableserver"
 )
 
@@ -58,13 +59,13 @@ func TestARestoreOfARuleNamesTheTablesThatItMayHaveSwept(t *testing.T) {
 		require.NoError(t, err)
 		h.byHand(Fields{FieldTable: "Unnamed", FieldOlderThan: "90d", FieldArchive: "swept"})
 
-		request := RestoreRequest{Rule: archiving("logs", "Logs*"), Rules: []Rule{archiving("audit", "Audit*"), archiving("logins", "Logins*")}}
-		restore, err := PlanRestore(t.Context(), request, h.clients())
+		request := restore.Request{Rule: archiving("logs", "Logs*"), Rules: []Rule{archiving("audit", "Audit*"), archiving("logins", "Logins*")}}
+		plan, err := h.planRestore(request)
 		require.NoError(t, err)
-		assert.Equal(t, [][]string{{"logs"}, {"logins", "unnamed"}}, [][]string{restore.Tables(), restore.LeftOut})
+		assert.Equal(t, [][]string{{"logs"}, {"logins", "unnamed"}}, [][]string{plan.Tables(), plan.LeftOut})
 
 		request.Rule = archiving("logs", "Other*")
-		_, err = PlanRestore(t.Context(), request, h.clients())
+		_, err = h.planRestore(request)
 		assert.ErrorContains(t, err, "also holds rows of logins, logs, unnamed")
 	})
 }
@@ -73,19 +74,22 @@ func TestARestoresTimesAreStorages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHarness(t, tableserver.Options{ClockBehind: -3 * time.Hour})
 		fields := Fields{FieldTable: "Logs", FieldOlderThan: "90d", FieldArchive: "swept", FieldMaxRate: "500"}
-		var undo []Fields
+		var undo []string
 		for _, partition := range []string{"a", "b", "c"} {
 			h.fill("Logs", partition, 1, old)
-			undo = append(undo, h.rule("", fields).Undo(h.byHand(fields)))
+			undo = append(undo, restore.Undo(h.rule("", fields), h.byHand(fields).Copies))
 			time.Sleep(time.Minute)
 		}
-		assert.Equal(t, Fields{
-			FieldTable: "Logs", FieldArchive: "swept", FieldMaxRate: "500", FieldSince: "2026-03-01T15:01:00Z", FieldUntil: "2026-03-01T15:01:00Z",
-		}, undo[1])
-		h.restore(Rule{}, undo[1])
+		const second = "2026-03-01T15:01:00Z"
+		assert.Equal(t, "sexton sweep restore --table Logs --archive swept --since "+second+" --until "+second+" --max-rate 500", undo[1])
+		h.restore(Rule{}, Fields{FieldTable: "Logs", FieldArchive: "swept", FieldMaxRate: "500", "since": second, "until": second})
 		assert.Equal(t, []tableserver.Key{{Partition: "b", Row: "00000"}}, h.Keys("Logs"))
-		counts := h.restore(h.rule("logs", fields), Fields{FieldSince: "2026-03-01T15:01:00.5Z", FieldUntil: "9999-12-31T23:59:59Z"})
-		assert.Equal(t, RestoreCounts{Blobs: 2, Rows: 2, Restored: 1, Present: 1}, counts)
+		counts := h.restore(h.rule("logs", fields), Fields{"since": "2026-03-01T15:01:00.5Z", "until": "9999-12-31T23:59:59Z"})
+		assert.Equal(t, restore.Counts{Blobs: 2, Rows: 2, Restored: 1, Present: 1}, counts)
+
+		// An age counts back from storage's clock, by which the three sweeps were 3, 2 and 1 minutes ago.
+		assert.Equal(t, restore.Counts{Blobs: 1, Rows: 1, Present: 1}, h.restore(h.rule("logs", fields), Fields{"since": "90s"}))
+		assert.Equal(t, restore.Counts{Blobs: 1, Rows: 1, Restored: 1}, h.restore(h.rule("logs", fields), Fields{"until": "150s"}))
 	})
 }
 
@@ -102,7 +106,7 @@ func TestRestoresRunBesideEachOtherAndLeaveAPartitionItsShare(t *testing.T) {
 		assert.Equal(t, throttled, h.Stats().Throttled)
 
 		h.byHand(Fields{FieldTables: monthly, FieldBefore: time.Now().Format(time.RFC3339Nano), FieldDrop: "true"})
-		other := make(chan RestoreCounts)
+		other := make(chan restore.Counts)
 		go func() { other <- h.restore(rule, Fields{}) }()
 		one, two := h.restore(rule, Fields{}), <-other
 		assert.Equal(t, []int64{4000, 4000, 0}, []int64{one.Rows, two.Rows, one.Failed + two.Failed})
@@ -121,12 +125,12 @@ func TestARestoreOfATableTakesTheRateOfTheRuleThatSweepsIt(t *testing.T) {
 			if rate != "" {
 				flags[FieldMaxRate] = rate
 			}
-			request := ReadRestore(config.Settings{}.Reader(), Rule{}, flags)
+			request := restore.ReadRequest(config.Settings{}.Reader(), Rule{}, flags)
 			request.Rules = []Rule{h.rule("logs", fields)}
-			restore, err := PlanRestore(t.Context(), request, h.clients())
+			plan, err := h.planRestore(request)
 			require.NoError(t, err)
 			started := time.Now()
-			require.NoError(t, restore.Do(t.Context()))
+			require.NoError(t, plan.Do(t.Context()))
 			assert.Equal(t, seconds*time.Second, time.Since(started).Round(time.Second), "on the fake clock")
 		})
 	}

@@ -8,8 +8,12 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"sexton/shared/azure/table"
 	"sexton/shared/core/fault"
+	"sexton/shared/core/pace"
+	"sexton/shared/jobs/sweep/checkpoint"
 )
 
 const (
@@ -17,6 +21,9 @@ const (
 	// maxLoggedFailures keeps a table full of bad rows from flooding the log.
 	maxLoggedFailures = 20
 )
+
+// Outcome is what one run did. It is stored as it is shown.
+type Outcome = checkpoint.Outcome
 
 // Selected is a row that the rule selects for deletion.
 type Selected struct {
@@ -26,196 +33,251 @@ type Selected struct {
 	Time time.Time `json:"time"`
 }
 
-// position is how far a pass has come in one table.
-type position struct {
-	Table string `json:"table"`
-	// Remaining is empty before the table's first run, and once it is done.
-	Remaining []table.Span `json:"remaining,omitempty"`
-	// ByRow says that this pass does not try to drop the table again.
-	ByRow bool `json:"by_row,omitempty"`
-	// FailedRuns counts the table's latest runs that all ended with an error.
-	FailedRuns int `json:"failed_runs,omitempty"`
-	// SawTime says that the pass has met a row with a usable time.
-	SawTime bool `json:"saw_time,omitempty"`
-	// Outcome adds up the table's runs in this pass. It is nil before the first.
-	Outcome *Outcome `json:"outcome,omitempty"`
-}
-
-func (p position) ending() Ending {
-	if p.Outcome == nil {
-		return ""
-	}
-	return p.Outcome.Ending
-}
-
-// Run is one bounded run of a rule. It takes the rule's tables one after another.
+// Run is one bounded run of a rule, by hand or on the schedule. It takes the rule's tables one after another.
 type Run struct {
 	// OnSelect, if set before [Run.Do], is called for every selected row, one at a time.
 	OnSelect func(Selected)
 
-	target  Target
-	started time.Time
-	log     *slog.Logger
-	// check, if set, can keep the run from starting.
-	check    func(context.Context) error
-	sample   []Selected
-	failures int
+	// saved is nil if the run keeps no checkpoint.
+	saved *checkpoint.Tracker
+	// nextCutoff, if set, is that of a whole new pass, which follows once the resumed one is complete.
+	nextCutoff time.Time
+	budget     *pace.Budget
+	log        *slog.Logger
+	sample     []Selected
+	failures   int
 
-	mu        sync.Mutex
-	positions []position
-	// ended has an outcome for each table that this run has left, and current is the one that it is at.
+	mu sync.Mutex
+	pass
+	// resumed is the first pass, once a second has begun.
+	resumed *pass
+}
+
+// pass is a run's part in one pass over the rule's tables.
+type pass struct {
+	target    Target
+	started   time.Time
+	positions []checkpoint.Position
+	// ended has an outcome for each table that the run has left, and current is the one that it is at.
 	ended   []Outcome
 	current *tableRun
 	// total adds up ended.
 	total Outcome
 }
 
-// NewRun prepares a run over all of the rule's rows. It sends no request. A rule
-// with a pattern, an account or an archive needs [Rule.Resolve], and its run fails here.
-func (rule Rule) NewRun(tables *table.Client, cutoff time.Time, log *slog.Logger) *Run {
-	target, err := rule.open(only(tables))
-	target.Rule, target.Tables, target.Cutoff = rule, []string{rule.Table}, cutoff
-	run := target.NewRun(log)
-	run.check = func(ctx context.Context) error {
-		if err != nil {
-			return err
-		}
-		return target.FindExclusions(ctx)
-	}
-	return run
+// newRun prepares a run of an admitted target, which goes on from the checkpoint if it has one. It sends no request.
+func newRun(t Target, saved *checkpoint.Tracker, log *slog.Logger) *Run {
+	return &Run{saved: saved, budget: pace.NewBudget(t.Rule.MaxDeletes), log: log, pass: newPass(t, saved)}
 }
 
-// NewRun prepares a run over all of the target's rows. It sends no request.
-func (t Target) NewRun(log *slog.Logger) *Run { return t.resume(nil, log) }
-
-// resume prepares a run that goes on from earlier positions. Only the target says which tables it takes.
-func (t Target) resume(earlier []position, log *slog.Logger) *Run {
-	known := map[string]position{}
+// newPass takes the positions from the checkpoint, but only the target says which tables are swept.
+func newPass(t Target, saved *checkpoint.Tracker) pass {
+	var earlier, positions []checkpoint.Position
+	if saved != nil {
+		earlier, t.Cutoff = saved.Resume(t.Cutoff)
+	}
+	known := map[string]checkpoint.Position{}
 	for _, p := range earlier {
 		known[p.Table] = p
 	}
-	run := &Run{target: t, started: time.Now(), log: log}
 	for _, name := range t.Tables {
 		p := known[name]
 		p.Table = name
-		run.positions = append(run.positions, p)
+		positions = append(positions, p)
 		delete(known, name)
 	}
 	// A table that this pass has dropped stays in its status.
 	for _, p := range earlier {
-		if _, gone := known[p.Table]; gone && p.ending() == Complete {
-			run.positions = append(run.positions, p)
+		if _, gone := known[p.Table]; gone && p.Ending() == checkpoint.Complete {
+			positions = append(positions, p)
 		}
 	}
-	return run
+	return pass{target: t, started: time.Now(), positions: positions}
 }
 
-// Do runs until the rule is done or ctx ends. An error ends the work on its table only. It is called once.
-func (r *Run) Do(ctx context.Context) Outcome {
-	if r.check != nil {
-		if err := r.check(ctx); err != nil {
-			return r.Progress().failedWith(err)
+// Do runs until the rule is done or ctx ends, and is called once. A failure ends the work on its table only.
+// With a checkpoint, the error is the first failure, or else why the checkpoint was not saved.
+func (r *Run) Do(ctx context.Context) (Outcome, error) {
+	outcome, err := r.sweepAndSave(ctx)
+	if r.nextCutoff.IsZero() || err != nil || outcome.Ending != checkpoint.Complete {
+		return outcome, err
+	}
+	if r.budget.Spent() {
+		outcome.Ending = checkpoint.MaxDeletes
+		return outcome, nil
+	}
+	r.startNextPass()
+	last, err := r.sweepAndSave(ctx)
+	if len(r.target.Tables)+len(r.target.leftOut) == 0 {
+		last.Warning = "" // the pattern did match, if this run has dropped all of its tables
+	}
+	return last.After(outcome), err
+}
+
+func (r *Run) startNextPass() {
+	dropped := map[string]bool{}
+	for _, done := range r.ended {
+		dropped[done.Table] = done.Dropped > 0
+	}
+	next := r.target
+	next.Cutoff, next.Tables = r.nextCutoff, slices.DeleteFunc(slices.Clone(next.Tables), func(name string) bool { return dropped[name] })
+	r.saved.StartPass(time.Now(), next.Cutoff)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.resumed = new(r.pass)
+	r.pass = newPass(next, r.saved)
+}
+
+// sweepAndSave saves the checkpoint, if there is one, before, during and after the sweep.
+func (r *Run) sweepAndSave(ctx context.Context) (Outcome, error) {
+	if r.saved == nil {
+		return r.sweepTables(ctx), nil
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	// Save before running, so that a rule that crashes the process runs last next time.
+	if err := r.saved.Save(ctx, r.saved.At(r.positions), r.progress()); err != nil {
+		return r.progress().FailedWith(err), err
+	}
+	var saver errgroup.Group
+	saver.Go(func() error {
+		defer stop()
+		return fault.Guard(func() error { return r.saved.KeepSaving(ctx, r.snapshot) })
+	})
+	outcome := r.sweepTables(ctx)
+	stop()
+	if err := saver.Wait(); err != nil {
+		return outcome, err
+	}
+	return outcome, r.saved.Finish(ctx, r.saved.At(r.positions), outcome)
+}
+
+func (r *Run) sweepTables(ctx context.Context) Outcome {
+	ending := checkpoint.Complete
+	for turn, index := range r.order() {
+		if turn > 0 && ctx.Err() != nil {
+			ending = checkpoint.Stopped
+			break
+		}
+		if r.budget.Spent() {
+			ending = checkpoint.MaxDeletes
+			break
+		}
+		if last := r.sweepTable(ctx, index, turn == 0).Ending; last == checkpoint.Stopped || last == checkpoint.MaxDeletes {
+			ending = last
+			break
 		}
 	}
+	outcome := r.progress()
+	if outcome.Ending = ending; outcome.Error != nil {
+		outcome.Ending = checkpoint.Failed
+	}
+	if warning := r.target.tablesWarning(); warning != nil {
+		outcome.Warning = cmp.Or(outcome.Warning, warning.Error())
+	}
+	return outcome
+}
+
+// order returns the positions that have work. Tables that failed before go last, so that one which hangs holds up no other.
+func (p *pass) order() []int {
 	var waiting, failed []int
-	for i, p := range r.positions {
-		switch p.ending() {
-		case Complete:
-		case Failed:
+	for i, position := range p.positions {
+		switch position.Ending() {
+		case checkpoint.Complete:
+		case checkpoint.Failed:
 			failed = append(failed, i)
 		default:
 			waiting = append(waiting, i)
 		}
 	}
-	ending := Complete
-	// Tables that failed before go last, so that one which hangs holds up no other.
-	slices.SortStableFunc(failed, func(a, b int) int { return r.positions[a].Outcome.StartedAt.Compare(r.positions[b].Outcome.StartedAt) })
-	for turn, i := range append(waiting, failed...) {
-		if turn > 0 && ctx.Err() != nil {
-			ending = Stopped
-			break
-		}
-		limit, selected := r.target.Rule.maxDeletes, r.Progress().Selected
-		if limit > 0 && selected >= limit {
-			ending = MaxDeletes
-			break
-		}
-		last := r.sweepTable(ctx, i, max(limit-selected, 0), turn == 0)
-		if last.Ending == Stopped || last.Ending == MaxDeletes {
-			ending = last.Ending
-			break
-		}
-	}
-	outcome := r.Progress()
-	if outcome.Ending = ending; outcome.Error != nil {
-		outcome.Ending = Failed
-	}
-	outcome.Warning = cmp.Or(outcome.Warning, r.target.tablesWarning())
-	return outcome
+	slices.SortStableFunc(failed, func(a, b int) int { return p.positions[a].Outcome.StartedAt.Compare(p.positions[b].Outcome.StartedAt) })
+	return append(waiting, failed...)
 }
 
-func (r *Run) sweepTable(ctx context.Context, index int, quota int64, first bool) Outcome {
-	current := &tableRun{run: r, index: index, from: r.positions[index], quota: quota, first: first, started: time.Now()}
+func (r *Run) sweepTable(ctx context.Context, index int, first bool) Outcome {
+	current := &tableRun{Target: r.target, run: r, index: index, from: r.positions[index], first: first, started: time.Now()}
 	r.mu.Lock()
 	r.current = current
 	r.mu.Unlock()
 	outcome := current.do(ctx)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.total.add(outcome)
+	r.total.Add(outcome)
 	r.positions[index], r.ended, r.current = current.position(outcome), append(r.ended, outcome), nil
 	return outcome
 }
 
-// Progress returns the outcome so far, over all tables. It may be called at any time.
-func (r *Run) Progress() Outcome {
-	total := r.target.newOutcome(r.target.Rule.Table, r.target.Cutoff, r.started)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	total.add(r.total)
-	if r.current != nil {
-		total.add(r.current.progress())
+func (t Target) newOutcome(name string, started time.Time) Outcome {
+	return Outcome{
+		Rule: t.Rule.Name, Account: t.Rule.Account, Endpoint: t.Endpoint, Table: name, Cutoff: t.Cutoff, DryRun: t.Rule.DryRun,
+		StartedAt: started.UTC().Truncate(time.Millisecond), DurationMS: time.Since(started).Milliseconds(), Ending: checkpoint.Running,
+	}
+}
+
+func (p *pass) progress() Outcome {
+	total := p.target.newOutcome(p.target.Rule.Table, p.started)
+	total.Add(p.total)
+	if p.current != nil {
+		total.Add(p.current.progress())
 	}
 	return total
 }
 
-// Tables returns the outcome so far of each table that the run has come to.
-func (r *Run) Tables() []Outcome {
+// Progress returns the outcome so far, over all tables. It may be called at any time.
+func (r *Run) Progress() Outcome {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.current == nil {
-		return slices.Clone(r.ended)
+	if r.resumed == nil {
+		return r.progress()
 	}
-	return append(slices.Clone(r.ended), r.current.progress())
+	return r.progress().After(r.resumed.progress())
 }
 
-// snapshot returns the positions for a checkpoint. It may be called at any time.
-func (r *Run) snapshot() []position {
+// snapshot returns what a checkpoint needs. It may be called at any time.
+func (r *Run) snapshot() ([]checkpoint.Position, Outcome) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	positions := slices.Clone(r.positions)
 	if r.current != nil {
 		positions[r.current.index] = r.current.position(r.current.progress())
 	}
-	return positions
+	return positions, r.progress()
+}
+
+// Tables returns, after the run, the outcome of each table that it has come to.
+func (r *Run) Tables() []Outcome {
+	if r.resumed == nil {
+		return r.ended
+	}
+	tables, places := slices.Clone(r.resumed.ended), map[string]int{}
+	for i, outcome := range tables {
+		places[outcome.Table] = i
+	}
+	for _, outcome := range r.ended {
+		if i, found := places[outcome.Table]; found {
+			tables[i] = outcome.After(tables[i])
+		} else {
+			tables = append(tables, outcome)
+		}
+	}
+	return tables
 }
 
 // Sample returns, after a dry run, the selected rows with the lowest keys.
 func (r *Run) Sample() []Selected { return r.sample }
 
 func (r *Run) noteSelected(name string, row table.Row) {
-	rule := r.target.Rule
-	if r.OnSelect == nil && !rule.DryRun {
+	if r.OnSelect == nil && !r.target.Rule.DryRun {
 		return
 	}
-	selected := Selected{Key: row.Key, Time: rule.timeOf(row)}
-	if rule.HasPattern() {
+	selected := Selected{Key: row.Key, Time: r.target.Rule.TimeOf(row)}
+	if r.target.Rule.HasPattern() {
 		selected.Table = name
 	}
 	if r.OnSelect != nil {
 		r.OnSelect(selected)
 	}
-	if !rule.DryRun {
+	if !r.target.Rule.DryRun {
 		return
 	}
 	place, _ := slices.BinarySearchFunc(r.sample, selected, func(a, b Selected) int {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,7 +15,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/azure/table"
+	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
+	"sexton/shared/core/retention"
+	"sexton/shared/jobs/sweep/checkpoint"
+	"sexton/shared/jobs/sweep/rule"
 	"sexton/shared/testbed/tableserver"
 )
 
@@ -43,7 +48,7 @@ func TestARunEndsWithinItsBudgetAndTheNextResumes(t *testing.T) {
 		assert.Less(t, h.Stats().Read, 650, "the second run read again what the first had dealt with")
 		stored := h.checkpoint("logs")
 		assert.Empty(t, stored.Remaining)
-		assert.Equal(t, Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 2, Selected: 5, Deleted: 5}, stored.Pass)
+		assert.Equal(t, checkpoint.Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 2, Selected: 5, Deleted: 5}, stored.Pass)
 	})
 }
 
@@ -53,7 +58,7 @@ func TestAKillLosesOnlyTheWorkSinceTheLastSave(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(45*time.Second, func() { h.killed.Store(true); cancel() })
 		_, _ = h.invoke(ctx, 4*time.Minute, h.slow("logs")) // a dead process returns nothing
-		assert.Equal(t, Running, h.checkpoint("logs").LastRun.Ending)
+		assert.Equal(t, checkpoint.Running, h.checkpoint("logs").LastRun.Ending)
 		h.killed.Store(false)
 		totals, err := h.invoke(t.Context(), 4*time.Minute, h.slow("logs"))
 		require.NoError(t, err)
@@ -96,7 +101,7 @@ func TestALongerRetentionTakesEffectInTheMiddleOfAPass(t *testing.T) {
 func TestADamagedCheckpointStartsAfresh(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
 		rule := h.slow("logs")
-		tooLate, err := json.Marshal(checkpoint{Version: 1, RuleHash: rule.hash(h.tables.Endpoint()), Pass: Pass{Cutoff: present}, Remaining: []table.Span{{}}})
+		tooLate, err := json.Marshal(checkpoint.Checkpoint{Version: 1, RuleHash: rule.Hash(h.tables.Endpoint()), Pass: checkpoint.Pass{Cutoff: present}, Remaining: []table.Span{{}}})
 		require.NoError(t, err)
 		for _, stored := range [][]byte{[]byte("{not JSON"), tooLate} {
 			h.fill("logs", "a", 2, young)
@@ -113,8 +118,8 @@ func TestARefusedTokenIsDropped(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
 		h.fill("logs", "a", 3, old)
 		rule := h.slow("logs")
-		_, err := h.save(h.checkpointName(rule), checkpoint{
-			RuleHash: rule.hash(h.tables.Endpoint()), Pass: Pass{Cutoff: rule.Cutoff(present)}, Remaining: []table.Span{{Token: table.Token{Partition: "2!!"}}},
+		_, err := h.save(h.checkpointName(rule), checkpoint.Checkpoint{
+			RuleHash: rule.Hash(h.tables.Endpoint()), Pass: checkpoint.Pass{Cutoff: rule.Keeps.Cutoff(present)}, Remaining: []table.Span{{Token: table.Token{Partition: "2!!"}}},
 		}, "")
 		require.NoError(t, err)
 		_, err = h.invoke(t.Context(), time.Minute, rule)
@@ -175,7 +180,7 @@ func TestARunWithoutProgressIsAnError(t *testing.T) {
 			totals, err := h.invoke(t.Context(), 4*time.Minute, h.slow("logs"))
 			require.EqualError(t, err, "storage: timeout (NoProgress)", label)
 			assert.Equal(t, 1, totals.Broken)
-			assert.Equal(t, Failed, h.checkpoint("logs").LastRun.Ending)
+			assert.Equal(t, checkpoint.Failed, h.checkpoint("logs").LastRun.Ending)
 
 			h.Intercept(nil)
 			_, err = h.invoke(t.Context(), 4*time.Minute, h.slow("logs"))
@@ -232,7 +237,7 @@ func TestOfTwoOverlappingRunsOneStops(t *testing.T) {
 		require.NoError(t, err)
 		assert.True(t, fault.Is(<-first, fault.Changed))
 		assert.Empty(t, h.Keys("logs"))
-		assert.Equal(t, Complete, h.checkpoint("logs").LastRun.Ending)
+		assert.Equal(t, checkpoint.Complete, h.checkpoint("logs").LastRun.Ending)
 	})
 }
 
@@ -248,7 +253,7 @@ func TestFailedRowsArePassedAndLoggedWithoutTheirKeys(t *testing.T) {
 			return tableserver.Fault{Status: 400, Code: "InvalidInput"}
 		})
 		totals, err := h.invoke(t.Context(), time.Minute, h.slow("logs"))
-		require.True(t, fault.Is(err, RowsRefused), err)
+		require.True(t, fault.Is(err, checkpoint.RowsRefused), err)
 		assert.Equal(t, Incomplete, h.status(h.slow("logs"))[0].State)
 		assert.EqualValues(t, 30, totals.Failed)
 		assert.Zero(t, totals.Unfinished)
@@ -258,19 +263,28 @@ func TestFailedRowsArePassedAndLoggedWithoutTheirKeys(t *testing.T) {
 	})
 }
 
+func readYAML(t *testing.T, text string) ([]Rule, error) {
+	path := filepath.Join(t.TempDir(), "sexton.yaml")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	r := config.FromMap(map[string]string{"SEXTON_CONFIG": path}).Reader()
+	rules := rule.ReadAll(r)
+	return rules, r.Err()
+}
+
 func TestStoredFormats(t *testing.T) {
 	outcome := Outcome{
-		Rule: "logs", Table: "Logs", Cutoff: present.Add(-90 * day), StartedAt: present, DurationMS: 230_000, Ending: Failed,
+		Rule: "logs", Table: "Logs", Cutoff: present.Add(-90 * day), StartedAt: present, DurationMS: 230_000, Ending: checkpoint.Failed,
 		Counts:   table.Counts{Scanned: 1000, Kept: 400, Undated: 3, Selected: 600, Deleted: 590, Changed: 5, Gone: 4, Failed: 1},
 		Error:    &fault.Error{Service: "storage", Cause: fault.Denied, Status: 403, Code: "AuthorizationFailure"},
 		RowError: &fault.Error{Service: "storage", Cause: fault.BadRequest, Status: 400, Code: "InvalidInput"},
 	}
-	rules, err := readYAML(t, cleanYAML)
+	rules, err := readYAML(t, `sweeps: {logs: {table: Logs, older_than: 90d, age_key: descending_ticks, partition_prefix: "025",
+  filter: Level eq 'Debug', max_deletes: 500, max_rate: 0, every: 6h, dry_run: true}}`)
 	require.NoError(t, err)
-	matchGolden(t, "testdata/manual-v1.json", manualRun{Version: 1, LastRun: outcome})
-	matchGolden(t, "testdata/checkpoint-v1.json", checkpoint{
-		Version: 1, RuleHash: rules[0].hash("https://example.table.core.windows.net"), LastRun: outcome,
-		Pass: Pass{StartedAt: present, Cutoff: outcome.Cutoff, NextAt: present.Add(day), Runs: 2, Selected: 1600, Deleted: 1590, Failed: 1},
+	matchGolden(t, "testdata/manual-v1.json", checkpoint.ManualRun{Version: 1, LastRun: outcome})
+	matchGolden(t, "testdata/checkpoint-v1.json", checkpoint.Checkpoint{
+		Version: 1, RuleHash: rules[0].Hash("https://example.table.core.windows.net"), LastRun: outcome,
+		Pass: checkpoint.Pass{StartedAt: present, Cutoff: outcome.Cutoff, NextAt: present.Add(day), Runs: 2, Selected: 1600, Deleted: 1590, Failed: 1},
 		Remaining: []table.Span{
 			{Partition: new(""), AfterRow: new("")},
 			{After: new(""), Below: "m"},
@@ -282,19 +296,19 @@ func TestStoredFormats(t *testing.T) {
 func TestTheStoredFormatOfAPattern(t *testing.T) {
 	rules, err := readYAML(t, `sweeps: {logs: {account: eu, tables: "Logs{time:yyyyMM}", older_than: 3mo, drop: true, archive: {container: swept}}}`)
 	require.NoError(t, err)
-	outcome := func(name string, ending Ending, dropped int) *Outcome {
+	outcome := func(name string, ending checkpoint.Ending, dropped int) *Outcome {
 		return &Outcome{
 			Rule: "logs", Account: "eu", Table: name, Cutoff: present.Add(-90 * day), StartedAt: present, DurationMS: 1000, Ending: ending,
 			Counts: table.Counts{Scanned: 5, Selected: 5, Deleted: 5}, Archived: 5, Dropped: dropped,
 		}
 	}
-	matchGolden(t, "testdata/checkpoint-pattern-v1.json", checkpoint{
-		Version: 1, RuleHash: rules[0].hash("https://example.table.core.windows.net"), LastRun: *outcome(monthly, Stopped, 1),
-		Pass:      Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 1, Selected: 10, Deleted: 10},
+	matchGolden(t, "testdata/checkpoint-pattern-v1.json", checkpoint.Checkpoint{
+		Version: 1, RuleHash: rules[0].Hash("https://example.table.core.windows.net"), LastRun: *outcome(monthly, checkpoint.Stopped, 1),
+		Pass:      checkpoint.Pass{StartedAt: present, Cutoff: present.Add(-90 * day), NextAt: present.Add(day), Runs: 1, Selected: 10, Deleted: 10},
 		Remaining: []table.Span{{}},
-		Tables: []position{
-			{Table: "Logs202510", Outcome: outcome("Logs202510", Complete, 1)},
-			{Table: "Logs202511", Outcome: outcome("Logs202511", Stopped, 0), ByRow: true, Remaining: []table.Span{{Partition: new("p"), FromRow: "2", BelowRow: "3"}}},
+		Tables: []checkpoint.Position{
+			{Table: "Logs202510", Outcome: outcome("Logs202510", checkpoint.Complete, 1)},
+			{Table: "Logs202511", Outcome: outcome("Logs202511", checkpoint.Stopped, 0), ByRow: true, Remaining: []table.Span{{Partition: new("p"), FromRow: "2", BelowRow: "3"}}},
 			{Table: "Logs202512"},
 		},
 	})
@@ -306,24 +320,24 @@ func TestStoredFormatsOfThisRelease(t *testing.T) {
   audit: {table: Audit, before: 2026-01-31, shortened_from: 1y}
   logs: {tables: "Logs*", older_than: 90d, filter: "not (Held eq true) and Level ne 'Error'"}`)
 	require.NoError(t, err)
-	target := Target{Rule: rules[1], Endpoint: endpoint, hash: rules[1].hash(endpoint)}
-	assert.Equal(t, "logs/"+target.hash, target.checkpointName())
-	assert.Equal(t, "sweep/retentions/example.table.core.windows.net.json", retentionsName(endpoint))
+	hash := rules[1].Hash(endpoint)
+	assert.Equal(t, "sweep/rules/logs/"+hash+".json", checkpoint.BlobName("logs", hash))
+	assert.Equal(t, "sweep/retentions/example.table.core.windows.net.json", checkpoint.HistoryName(endpoint))
 	outcome := Outcome{
-		Rule: "logs", Endpoint: endpoint, Table: "LogsA", Cutoff: present.Add(-90 * day), StartedAt: present, DurationMS: 1000, Ending: Complete,
+		Rule: "logs", Endpoint: endpoint, Table: "LogsA", Cutoff: present.Add(-90 * day), StartedAt: present, DurationMS: 1000, Ending: checkpoint.Complete,
 		Counts: table.Counts{Scanned: 5, Kept: 5, Undated: 5},
-	}.leftWith(&Problem{Cause: NoUsableTime, Detail: "no row has a time", Fix: "check age_property"})
-	matchGolden(t, "testdata/manual-v2.json", manualRun{Version: formatVersion, LastRun: outcome})
-	matchGolden(t, "testdata/checkpoint-v2.json", checkpoint{
-		Version: formatVersion, RuleHash: target.hash, LastRun: outcome, SawTime: true,
-		Pass:      Pass{StartedAt: present, Cutoff: outcome.Cutoff, NextAt: present.Add(day), Runs: 1},
+	}.LeftWith(&fault.Problem{Cause: NoUsableTime, Detail: "no row has a time", Fix: "check age_property"})
+	matchGolden(t, "testdata/manual-v2.json", checkpoint.ManualRun{Version: checkpoint.Version, LastRun: outcome})
+	matchGolden(t, "testdata/checkpoint-v2.json", checkpoint.Checkpoint{
+		Version: checkpoint.Version, RuleHash: hash, LastRun: outcome, SawTime: true,
+		Pass:      checkpoint.Pass{StartedAt: present, Cutoff: outcome.Cutoff, NextAt: present.Add(day), Runs: 1},
 		Remaining: []table.Span{{}},
-		Tables:    []position{{Table: "LogsA", Outcome: &outcome}, {Table: "LogsB", SawTime: true, Remaining: []table.Span{{From: "m"}}}},
-		Search: search{
-			Seen: rules[1].filter.Exclusions()[:1], Table: "LogsB", Remaining: []table.Span{{From: "p"}}, Rows: 7000, NextAt: present.Add(time.Hour),
+		Tables:    []checkpoint.Position{{Table: "LogsA", Outcome: &outcome}, {Table: "LogsB", SawTime: true, Remaining: []table.Span{{From: "m"}}}},
+		Search: checkpoint.Search{
+			Seen: rules[1].Filter.Exclusions()[:1], Table: "LogsB", Remaining: []table.Span{{From: "p"}}, Rows: 7000, NextAt: present.Add(time.Hour),
 		},
 	})
-	matchGolden(t, "testdata/retentions-v1.json", retentions{}.with(rules[0]).with(rules[1]))
+	matchGolden(t, "testdata/retentions-v1.json", retention.History{}.With(rules[0].Applied()).With(rules[1].Applied()))
 }
 
 func matchGolden[T any](t *testing.T, path string, document T) {

@@ -3,10 +3,16 @@ package sweep
 import (
 	"cmp"
 	"context"
-	"errors"
 	"path"
 	"slices"
 	"strings"
+	"sync"
+
+	"sexton/shared/azure/state"
+	"sexton/shared/core/fault"
+	"sexton/shared/core/parallel"
+	"sexton/shared/jobs/sweep/checkpoint"
+	"sexton/shared/jobs/sweep/rule"
 )
 
 // Status is the job's part of `sexton status`. It names no row.
@@ -35,45 +41,39 @@ type RuleStatus struct {
 	Name  string    `json:"name"`
 	State RuleState `json:"state"`
 	// Problem is why the rule is refused, or why its pass leaves a part of its work.
-	Problem *Problem `json:"problem,omitempty"`
-	Pass    *Pass    `json:"pass,omitempty"`
-	LastRun *Outcome `json:"last_run,omitempty"`
+	Problem *fault.Problem   `json:"problem,omitempty"`
+	Pass    *checkpoint.Pass `json:"pass,omitempty"`
+	LastRun *Outcome         `json:"last_run,omitempty"`
 	// Tables is set for a rule with a pattern. It adds up what the pass did to each table that it has come to.
 	Tables *[]Outcome `json:"tables,omitempty"`
 }
 
-// LoadStatus returns the status of the given rules, of any others that have a
-// checkpoint, and of the runs by hand. It returns nil if there are none.
-func LoadStatus(ctx context.Context, clients *Clients, rules []Rule) (*Status, error) {
-	if err := CheckPlaces(clients.settings, rules); err != nil {
+// Status returns the status of the job's rules, of any others that have a checkpoint, and of the
+// runs by hand. It returns nil if there are none. With AzureWebJobsStorage it needs no table account.
+func (j *Job) Status(ctx context.Context) (*Status, error) {
+	stores, err := j.openStores()
+	if err != nil {
 		return nil, err
 	}
-	// Without its account's settings a rule has no hash, and is found by its name alone.
-	var targets []Target
-	for _, rule := range rules {
-		if target, err := rule.openTables(clients); err == nil && clients.CheckStore(rule) == nil {
-			targets = append(targets, target)
-		}
-	}
-	own, err := mapParallel(ctx, targets, NewDocuments(clients, rules).status)
+	own, err := j.ownRules(ctx)
 	if err != nil {
 		return nil, err
 	}
 	status := Status{Rules: own, Manual: []Outcome{}}
-	for _, store := range clients.storesOf(rules) {
+	for _, store := range stores {
 		others, err := otherRules(ctx, store, own)
 		if err != nil {
 			return nil, err
 		}
-		manual, err := store.manualRuns(ctx)
+		manual, err := store.ManualRuns(ctx)
 		if err != nil {
 			return nil, err
 		}
 		status.Rules, status.Manual = append(status.Rules, others...), append(status.Manual, manual...)
 	}
-	for _, rule := range rules {
-		if !hasRule(status.Rules, rule.Name) {
-			status.Rules = append(status.Rules, RuleStatus{Name: rule.Name, State: NotRun})
+	for _, r := range j.Rules {
+		if !hasRule(status.Rules, r.Name) {
+			status.Rules = append(status.Rules, RuleStatus{Name: r.Name, State: NotRun})
 		}
 	}
 	slices.SortStableFunc(status.Rules, func(a, b RuleStatus) int { return strings.Compare(a.Name, b.Name) })
@@ -84,66 +84,63 @@ func LoadStatus(ctx context.Context, clients *Clients, rules []Rule) (*Status, e
 	return &status, nil
 }
 
-// storesOf returns each store that the rules use, and AzureWebJobsStorage even if there are none.
-func (c *Clients) storesOf(rules []Rule) (stores []store) {
-	if c.hasHost {
-		rules = []Rule{{}}
-	}
-	for _, rule := range rules {
-		if store, err := c.storeOf(rule); err == nil && !slices.Contains(stores, store) {
-			stores = append(stores, store)
+// ownRules leaves out a rule without its account's settings. That has no hash, and is found by its name alone.
+func (j *Job) ownRules(ctx context.Context) ([]RuleStatus, error) {
+	var mu sync.Mutex
+	own, stored := []RuleStatus{}, j.newDocuments()
+	err := parallel.Each(ctx, slices.Values(j.Rules), state.ReadsAtOnce, func(ctx context.Context, r rule.Rule) error {
+		target, tableErr := j.tableTarget(r)
+		documents, storeErr := stored.get(r.Account)
+		if tableErr != nil || storeErr != nil {
+			return nil //nolint:nilerr // doctor names them
 		}
-	}
-	return stores
+		status, err := documents.status(ctx, target)
+		mu.Lock()
+		defer mu.Unlock()
+		own = append(own, status)
+		return err
+	})
+	return own, err
 }
 
 func hasRule(rules []RuleStatus, name string) bool {
-	return slices.ContainsFunc(rules, func(rule RuleStatus) bool { return rule.Name == name })
+	return slices.ContainsFunc(rules, func(r RuleStatus) bool { return r.Name == name })
 }
 
 // status also shows the refusals that no checkpoint holds: a public container, and a cut that no run has met yet.
-func (d *Documents) status(ctx context.Context, t Target) (RuleStatus, error) {
-	account, err := d.of(t)
-	if err != nil {
-		return RuleStatus{}, err
-	}
-	stored, _, err := loadCheckpoint(ctx, account.store, t)
-	if isUnreadable(err) {
+func (d *documents) status(ctx context.Context, t Target) (RuleStatus, error) {
+	stored, _, err := checkpoint.Load(ctx, d.Store, t.Rule.Name, t.hash())
+	if checkpoint.IsUnreadable(err) {
 		return RuleStatus{Name: t.Rule.Name, State: Unreadable}, nil
 	}
-	status := stored.status(t.Rule.Name)
+	status := statusOf(t.Rule.Name, stored)
 	if err == nil {
-		err = account.store.checkPrivate(ctx)
+		err = d.CheckPrivate(ctx)
 	}
 	if err == nil && !t.Rule.DryRun {
-		err = account.checkRetention(ctx, t)
+		err = d.checkRetention(ctx, t)
 	}
-	if problem, is := errors.AsType[*Problem](err); is {
+	if problem := fault.ProblemIn(err); problem != nil {
 		status.State, status.Problem, err = Refused, problem, nil
 	}
 	return status, err
 }
 
 // otherRules returns the rules with other names that have a checkpoint: removed ones, and those of other apps.
-func otherRules(ctx context.Context, from store, own []RuleStatus) ([]RuleStatus, error) {
-	names, err := from.checkpointNames(ctx)
-	if err != nil {
-		return nil, err
-	}
-	names = slices.DeleteFunc(names, func(name string) bool { return hasRule(own, ruleOf(name)) })
-	found, err := loadCheckpoints(ctx, from, names)
+func otherRules(ctx context.Context, from checkpoint.Store, own []RuleStatus) ([]RuleStatus, error) {
+	found, err := checkpoint.LoadAll(ctx, from, func(name, _ string) bool { return !hasRule(own, name) })
 	var readable, unreadable []RuleStatus
-	for i, stored := range found {
-		if stored == nil {
-			unreadable = append(unreadable, RuleStatus{Name: ruleOf(names[i]), State: Unreadable})
+	for _, stored := range found {
+		if stored.Unreadable {
+			unreadable = append(unreadable, RuleStatus{Name: stored.Rule, State: Unreadable})
 		} else if stored.Version > 0 {
-			readable = append(readable, stored.status(ruleOf(names[i])))
+			readable = append(readable, statusOf(stored.Rule, stored.Checkpoint))
 		}
 	}
 	// Each edit of a rule has left a checkpoint.
-	return append(latestOfEachTable(readable, func(rule RuleStatus) Outcome {
-		last := *rule.LastRun
-		last.Table = path.Join(last.Table, rule.Name)
+	return append(latestOfEachTable(readable, func(r RuleStatus) Outcome {
+		last := *r.LastRun
+		last.Table = path.Join(last.Table, r.Name)
 		return last
 	}), slices.Compact(unreadable)...), err
 }
@@ -162,13 +159,13 @@ func latestOfEachTable[T any](items []T, runOf func(T) Outcome) []T {
 	})
 }
 
-func (c checkpoint) status(name string) RuleStatus {
+func statusOf(name string, c checkpoint.Checkpoint) RuleStatus {
 	if c.Version == 0 {
 		return RuleStatus{Name: name, State: NotRun}
 	}
-	status := RuleStatus{Name: name, State: Done, Problem: c.problem(), Pass: &c.Pass, LastRun: &c.LastRun}
+	status := RuleStatus{Name: name, State: Done, Problem: c.Problem(), Pass: &c.Pass, LastRun: &c.LastRun}
 	switch {
-	case status.Problem.IsRefusal():
+	case checkpoint.IsRefusal(status.Problem):
 		status.State = Refused
 	case len(c.Remaining) > 0:
 		status.State = InProgress

@@ -3,6 +3,8 @@ package sweep
 import (
 	"context"
 	"errors"
+	"fmt"
+	"hash/maphash"
 	"reflect"
 	"slices"
 	"sync"
@@ -12,20 +14,21 @@ import (
 	"sexton/shared/azure/archive"
 	"sexton/shared/azure/table"
 	"sexton/shared/core/fault"
+	"sexton/shared/jobs/sweep/checkpoint"
+	"sexton/shared/jobs/sweep/rule"
 )
 
 // tableRun is a run's work on one of its tables.
 type tableRun struct {
+	Target
 	run   *Run
 	index int
-	from  position
-	// quota is what is left of max_deletes, or zero for no limit.
-	quota int64
+	from  checkpoint.Position
 	// first says that the table has all of the run's time.
 	first   bool
 	started time.Time
 	// notDropped says why a table that should be dropped was not.
-	notDropped *Problem
+	notDropped *fault.Problem
 
 	// deletion is the sweep by row, and scan the latest reading of a table that may be dropped.
 	deletion, scan atomic.Pointer[table.Deletion]
@@ -34,39 +37,40 @@ type tableRun struct {
 	// sawTime says that a row had a time that can be real.
 	byRow, sawTime atomic.Bool
 
-	mu     sync.Mutex
-	copies archive.Window
+	mu sync.Mutex
+	// written spans the times in the names of the archived blobs.
+	written archive.Window
 }
 
-func (t *tableRun) table() *table.Table { return t.run.target.client.Table(t.from.Table) }
+func (t *tableRun) table() *table.Table { return t.Client.Table(t.from.Table) }
 
 // startSpans holds the rows that earlier runs have left.
 func (t *tableRun) startSpans() []table.Span {
 	if len(t.from.Remaining) > 0 {
 		return t.from.Remaining
 	}
-	return t.run.target.Rule.spans(t.run.target.Cutoff)
+	return t.Rule.Spans(t.Cutoff)
 }
 
 func (t *tableRun) do(ctx context.Context) Outcome {
-	target, allOld := t.run.target, false
+	allOld := false
 	// No table is touched before it is known not to be a hub's.
-	switch isHub, err := target.isHubTable(ctx, t.from.Table); {
+	switch isHub, err := t.isHubTable(ctx, t.from.Table); {
 	case err != nil:
 		return t.end(ctx, err)
-	case isHub && target.Rule.HasPattern():
+	case isHub && t.Rule.HasPattern():
 		outcome := t.end(ctx, nil)
-		outcome.Warning = leftOutWarning(t.from.Table)
+		outcome.Warning = leftOutWarning(t.from.Table).Error()
 		return outcome
 	case isHub:
-		return t.progress().failedWith(hubProblem(t.from.Table))
+		return t.progress().FailedWith(hubProblem(t.from.Table))
 	}
-	if target.MayDrop(t.from.Table) && !t.from.ByRow {
+	if t.Rule.MayDrop(t.from.Table, t.Cutoff) && !t.from.ByRow {
 		found, err := t.drop(ctx)
 		if err != nil {
 			return t.end(ctx, err)
 		}
-		if allOld = found.allOld; allOld && !target.Rule.DryRun {
+		if allOld = found.allOld; allOld && !t.Rule.DryRun {
 			outcome := t.end(ctx, nil)
 			outcome.Dropped, outcome.Scanned, outcome.Selected, outcome.Deleted = 1, found.rows, found.rows, found.rows
 			return outcome
@@ -75,37 +79,31 @@ func (t *tableRun) do(ctx context.Context) Outcome {
 	}
 	// A dry run reads a table that it would drop once more, to list its rows.
 	outcome := t.end(ctx, t.sweepRows(ctx))
-	if outcome.Ending != Complete || t.notDropped != nil {
-		return outcome.leftWith(t.notDropped)
+	if outcome.Ending != checkpoint.Complete || t.notDropped != nil {
+		return outcome.LeftWith(t.notDropped)
 	}
 	if allOld {
 		outcome.Dropped = 1
 	}
-	return outcome.leftWith(t.findMismatch(ctx, outcome))
-}
-
-func (t *tableRun) plan() table.Plan {
-	rule := t.run.target.Rule
-	return table.Plan{Filter: rule.filter, TimeProperty: rule.ageProperty, MaxRate: rule.maxRate}
+	return outcome.LeftWith(t.findMismatch(ctx, outcome))
 }
 
 func (t *tableRun) sweepRows(ctx context.Context) error {
-	rule, cutoff := t.run.target.Rule, t.run.target.Cutoff
-	plan := t.plan()
-	plan.Spans, plan.MaxDeletes, plan.DryRun = t.startSpans(), t.quota, rule.DryRun
-	plan.RowsOf = func(partition string) []table.Range { return rule.rowsOf(partition, cutoff) }
+	plan := t.plan(t.startSpans()...)
+	plan.Budget, plan.DryRun = t.run.budget, t.Rule.DryRun
+	plan.RowsOf = func(partition string) []table.Range { return t.Rule.RowsOf(partition, t.Cutoff) }
 	plan.Judge = func(row table.Row) table.Verdict {
-		if !t.sawTime.Load() && isPlausible(rule.timeOf(row)) {
+		if !t.sawTime.Load() && rule.IsPlausible(t.Rule.TimeOf(row)) {
 			t.sawTime.Store(true)
 		}
-		return rule.judge(row, cutoff)
+		return t.Rule.Judge(row, t.Cutoff)
 	}
 	plan.OnSelect = func(row table.Row) { t.run.noteSelected(t.from.Table, row) }
 	plan.OnFailure = func(key table.Key, failure *fault.Error) {
 		t.rowError.CompareAndSwap(nil, failure)
 		t.run.logFailure(key, failure)
 	}
-	if rule.archive != "" && !rule.DryRun {
+	if t.Rule.Archive != "" && !t.Rule.DryRun {
 		plan.Archive = t.archive
 	}
 	deletion := t.table().NewDeletion(plan)
@@ -114,32 +112,31 @@ func (t *tableRun) sweepRows(ctx context.Context) error {
 }
 
 func (t *tableRun) archive(ctx context.Context, rows []table.Row, readAt time.Time) error {
-	err := t.run.target.copies.Write(ctx, t.from.Table, rows, readAt)
+	err := t.Copies.Write(ctx, t.from.Table, rows, readAt)
 	if err == nil {
 		t.archived.Add(int64(len(rows)))
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.copies = t.copies.Union(archive.Window{Since: readAt, Until: readAt})
+		t.written = t.written.Union(archive.Window{Since: readAt, Until: readAt})
 	}
 	return err
 }
 
 // findMismatch looks at the table if no run of this pass has seen a time in it.
-func (t *tableRun) findMismatch(ctx context.Context, outcome Outcome) *Problem {
-	rule := t.run.target.Rule
-	if t.sawTime.Load() || t.from.SawTime || rule.ageProperty == timestamp || t.from.Outcome != nil && t.from.Outcome.Selected > 0 {
+func (t *tableRun) findMismatch(ctx context.Context, outcome Outcome) *fault.Problem {
+	if t.sawTime.Load() || t.from.SawTime || t.Rule.AgeProperty == rule.Timestamp || t.from.Outcome != nil && t.from.Outcome.Selected > 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
-	rows, _ := rule.sample(ctx, t.table()) // the sweep is done, and fewer rows say less
+	rows, _ := t.sample(ctx, t.from.Table) // the sweep is done, and fewer rows say less
 	if len(rows) == 0 && outcome.Undated > 0 {
-		return &Problem{
-			Cause: NoUsableTime, Detail: "no row of " + t.from.Table + " that was read has a usable time in its " + rule.describeAge(),
+		return &fault.Problem{
+			Cause: rule.NoUsableTime, Detail: "no row of " + t.from.Table + " that was read has a usable time in its " + t.Rule.DescribeAge(),
 			Fix: "`sexton doctor` names a format that would fit",
 		}
 	}
-	return rule.mismatch(t.from.Table, rows)
+	return t.Rule.Mismatch(t.from.Table, rows)
 }
 
 // end returns the outcome of work that has returned err.
@@ -147,18 +144,18 @@ func (t *tableRun) end(ctx context.Context, err error) Outcome {
 	outcome, deletion := t.progress(), t.deletion.Load()
 	switch {
 	case deletion == nil && err == nil, deletion != nil && len(deletion.Remaining()) == 0:
-		outcome.Ending = Complete
+		outcome.Ending = checkpoint.Complete
 	case err == nil:
-		outcome.Ending = MaxDeletes
-	case t.run.target.Rule.HasPattern() && (fault.Is(err, table.Missing) || fault.Of(err).Code == "TableBeingDeleted"):
+		outcome.Ending = checkpoint.MaxDeletes
+	case t.Rule.HasPattern() && (fault.Is(err, table.Missing) || fault.Of(err).Code == "TableBeingDeleted"):
 		// Someone else has deleted the table since it was listed.
-		outcome.Ending = Complete
+		outcome.Ending = checkpoint.Complete
 	case ctx.Err() == nil:
-		return outcome.failedWith(err)
+		return outcome.FailedWith(err)
 	case errors.Is(ctx.Err(), context.DeadlineExceeded) && t.stalled(outcome):
-		return outcome.failedWith(errNoProgress)
+		return outcome.FailedWith(errNoProgress)
 	default:
-		outcome.Ending = Stopped
+		outcome.Ending = checkpoint.Stopped
 	}
 	return outcome
 }
@@ -180,10 +177,10 @@ func (t *tableRun) stalled(outcome Outcome) bool {
 
 // progress may be called at any time.
 func (t *tableRun) progress() Outcome {
-	outcome := t.run.target.newOutcome(t.from.Table, t.run.target.Cutoff, t.started)
+	outcome := t.newOutcome(t.from.Table, t.started)
 	outcome.Archived, outcome.RowError = t.archived.Load(), t.rowError.Load()
 	t.mu.Lock()
-	outcome.copies = t.copies
+	outcome.Copies = t.written
 	t.mu.Unlock()
 	if deletion := t.deletion.Load(); deletion != nil {
 		outcome.Counts = deletion.Counts()
@@ -194,20 +191,20 @@ func (t *tableRun) progress() Outcome {
 }
 
 // position returns where the next run goes on after this outcome. It may be called at any time.
-func (t *tableRun) position(outcome Outcome) position {
-	next := position{Table: t.from.Table, Remaining: t.from.Remaining, ByRow: t.from.ByRow || t.byRow.Load(), Outcome: &outcome}
+func (t *tableRun) position(outcome Outcome) checkpoint.Position {
+	next := checkpoint.Position{Table: t.from.Table, Remaining: t.from.Remaining, ByRow: t.from.ByRow || t.byRow.Load(), Outcome: &outcome}
 	next.SawTime = t.from.SawTime || t.sawTime.Load()
 	if deletion := t.deletion.Load(); deletion != nil {
 		next.Remaining = deletion.Remaining()
 	}
 	switch outcome.Ending {
-	case Complete:
+	case checkpoint.Complete:
 		next.Remaining = nil
-	case Failed:
+	case checkpoint.Failed:
 		next.FailedRuns = t.from.FailedRuns + 1
-	case Running:
+	case checkpoint.Running:
 		next.FailedRuns = t.from.FailedRuns
-	case Stopped, MaxDeletes:
+	case checkpoint.Stopped, checkpoint.MaxDeletes:
 	}
 	if failure := outcome.Error; failure != nil && (failure.Cause == fault.BadRequest || failure.Code == table.PagingStuck) {
 		// Drop the tokens: one that is refused or leads nowhere would fail every later run.
@@ -219,7 +216,88 @@ func (t *tableRun) position(outcome Outcome) position {
 	if t.from.Outcome != nil {
 		earlier := *t.from.Outcome
 		earlier.Error = nil
-		outcome.add(earlier)
+		outcome.Add(earlier)
 	}
 	return next
+}
+
+// contents is what a scan has found in a table. Two are equal if no row came, went or changed between them.
+type contents struct {
+	allOld bool
+	rows   int64
+	// sum adds up a hash of each row's keys and last write.
+	sum uint64
+}
+
+var contentsSeed = maphash.MakeSeed()
+
+// drop deletes the table if all of its rows are old. Unless the result says that they were, the table goes by row.
+func (t *tableRun) drop(ctx context.Context) (found contents, err error) {
+	if t.Rule.DryRun {
+		found, err = t.scanAllOld(ctx, nil)
+	} else {
+		found, err = t.archiveAndDrop(ctx)
+	}
+	// A table that is too large to scan in one run would never go, so it goes row by row.
+	if err != nil && t.first && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		t.byRow.Store(true)
+	}
+	return found, err
+}
+
+// archiveAndDrop scans right before each request, and never from a checkpoint, since storage has no condition for a drop.
+func (t *tableRun) archiveAndDrop(ctx context.Context) (found contents, err error) {
+	archives := t.Rule.Archive != ""
+	if archives {
+		if found, err = t.scanAllOld(ctx, t.archive); !found.allOld {
+			return contents{}, err
+		}
+	}
+	dropped, refusal, err := t.table().DropIf(ctx, func() (bool, error) {
+		now, err := t.scanAllOld(ctx, nil)
+		// A table that differs from its archive goes by row, which copies each row as it is now.
+		if !now.allOld || archives && now != found {
+			return false, err
+		}
+		found = now
+		return true, nil
+	})
+	if refusal != nil {
+		t.notDropped = &fault.Problem{
+			Cause: checkpoint.DropRefused, Detail: fmt.Sprintf("%s could not be dropped (%v), so it is swept row by row", t.from.Table, refusal),
+			Fix: "check that the account's key, SAS or role may delete tables",
+		}
+	}
+	if !dropped {
+		return contents{}, err
+	}
+	return found, nil
+}
+
+// scanAllOld reads the table up to its first row that the rule would keep.
+func (t *tableRun) scanAllOld(ctx context.Context, archive func(context.Context, []table.Row, time.Time) error) (contents, error) {
+	scanning, stop := context.WithCancel(ctx)
+	defer stop()
+	plan := t.plan(table.Span{})
+	plan.DryRun, plan.Archive = true, archive
+	plan.Judge = func(row table.Row) table.Verdict {
+		verdict := t.Rule.Judge(row, t.Cutoff)
+		if verdict != table.Delete {
+			stop()
+		}
+		return verdict
+	}
+	type version struct {
+		key     table.Key
+		written int64
+	}
+	var sum uint64
+	plan.OnSelect = func(row table.Row) { sum += maphash.Comparable(contentsSeed, version{row.Key, row.Time.UnixNano()}) }
+	scan := t.table().NewDeletion(plan)
+	t.scan.Store(scan)
+	err := scan.Run(scanning)
+	if scan.Counts().Kept > 0 {
+		return contents{}, nil
+	}
+	return contents{allOld: err == nil, rows: scan.Counts().Selected, sum: sum}, err
 }

@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -14,16 +13,14 @@ import (
 
 	"sexton/shared/azure/table"
 	"sexton/shared/core/fault"
+	"sexton/shared/jobs/sweep/checkpoint"
+	"sexton/shared/jobs/sweep/restore"
 	"sexton/shared/testbed/tableserver"
 )
 
 const monthly = "Logs{time:yyyyMM}"
 
-func (h *harness) byHand(fields Fields) Outcome {
-	target, err := h.rule("", fields).Resolve(context.Background(), h.clients())
-	require.NoError(h.t, err)
-	return target.NewRun(h.log).Do(context.Background())
-}
+func (h *harness) byHand(fields Fields) Outcome { return h.do(h.start(h.rule("", fields), false)) }
 
 func TestAPatternIsFoundAnewAndOneBadTableCostsOnlyItself(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
@@ -84,10 +81,10 @@ func TestATableIsDroppedOnlyIfItsNameAndAllItsRowsAreOld(t *testing.T) {
 		}
 		h.Put("Logs202509")
 		h.fill("Logs202511", "z", 1, young)
-		fields := Fields{FieldTables: monthly, FieldOlderThan: "90d", FieldDrop: "true", fieldDryRun: "true"}
+		fields := Fields{FieldTables: monthly, FieldOlderThan: "90d", FieldDrop: "true", FieldDryRun: "true"}
 		dry := h.byHand(fields)
 		require.Len(t, h.Tables(), 7)
-		delete(fields, fieldDryRun)
+		delete(fields, FieldDryRun)
 		outcome := h.byHand(fields)
 		assert.Equal(t, []string{"Logs199901", "Logs2025101", "Logs202511", "Logs202512", "LogsCommon"}, h.Tables())
 		assert.Equal(t, table.Counts{Scanned: 13, Kept: 1, Selected: 12, Deleted: 12}, outcome.Counts)
@@ -102,18 +99,18 @@ func TestATableStaysIfItsScanOrItsArchiveFailsOrARowArrivesMeanwhile(t *testing.
 	fields := Fields{FieldTables: monthly, FieldOlderThan: "90d", FieldDrop: "true", FieldArchive: "swept"}
 	for label, c := range map[string]struct {
 		disturb func(*harness)
-		ending  Ending
+		ending  checkpoint.Ending
 		left    int
 	}{
 		"scan": {func(h *harness) {
 			h.Intercept(func(tableserver.Request) tableserver.Fault { return tableserver.Fault{Status: 403} })
-		}, Failed, 3},
+		}, checkpoint.Failed, 3},
 		"archive": {func(h *harness) {
 			h.onPut = func() (bool, error) { return false, &fault.Error{Cause: fault.Denied} }
-		}, Failed, 3},
+		}, checkpoint.Failed, 3},
 		"a late row": {func(h *harness) {
 			h.onPut = func() (bool, error) { h.fill("Logs202501", "a", 1, 0); return true, nil }
-		}, Complete, 1},
+		}, checkpoint.Complete, 1},
 	} {
 		withHarness(t, func(t *testing.T, h *harness) {
 			h.fill("Logs202501", "p", 3, old)
@@ -155,7 +152,7 @@ func TestTheCutoffGoesByTheEarlierClock(t *testing.T) {
 				assert.Len(t, h.Keys("Logs"), left)
 				assert.Equal(t, present.Add(-time.Hour-max(behind, 0)), h.checkpoint("logs").Pass.Cutoff)
 
-				_, err = h.rule("", Fields{which: "Logs", FieldBefore: present.Add(-time.Hour).Format(time.RFC3339)}).Resolve(t.Context(), h.clients())
+				_, _, err = h.job().Manual(false, h.log).Plan(t.Context(), h.rule("", Fields{which: "Logs", FieldBefore: present.Add(-time.Hour).Format(time.RFC3339)}))
 				assert.Equal(t, behind > 0, fault.Is(err, FutureCutoff))
 			})
 		}
@@ -214,7 +211,7 @@ func TestARuleThatCanNeverMatchNamesAFormatThatFits(t *testing.T) {
 			outcome := h.byHand(fields)
 			assert.Zero(t, outcome.Selected)
 			assert.NotContains(t, outcome.Warning, "secret")
-			finding := h.rule("logs", fields).diagnose(t.Context(), h.documents())[0]
+			finding := h.diagnose(h.rule("logs", fields))
 			if c.fix == "" {
 				assert.Empty(t, outcome.Warning+finding.Mend)
 				return
@@ -222,21 +219,6 @@ func TestARuleThatCanNeverMatchNamesAFormatThatFits(t *testing.T) {
 			assert.Contains(t, outcome.Warning, c.fix)
 			assert.Equal(t, NoUsableTime, outcome.Problem.Cause)
 			assert.Equal(t, outcome.Warning, finding.Detail+"; "+finding.Mend)
-		})
-	}
-}
-
-func TestARunWithOneClientRefusesARuleThatNeedsMore(t *testing.T) {
-	for field, value := range map[Field]string{FieldArchive: "swept", FieldAccount: "eu", FieldTables: "Logs"} {
-		withHarness(t, func(t *testing.T, h *harness) {
-			h.fill("Logs", "p", 1, old)
-			fields := Fields{FieldTable: "Logs", FieldOlderThan: "90d", field: value}
-			if field == FieldTables {
-				delete(fields, FieldTable)
-				fields[field] += "*"
-			}
-			assert.Equal(t, Failed, h.rule("", fields).NewRun(h.tables, present, h.log).Do(t.Context()).Ending, field)
-			assert.Zero(t, h.Stats().Requests)
 		})
 	}
 }
@@ -267,7 +249,7 @@ func TestARestoreTakesTheNewestCopyAndOverwritesNothing(t *testing.T) {
 		}
 		counts := h.restore(h.rule("logs", fields), Fields{})
 		counts.FirstFailure = nil
-		assert.Equal(t, RestoreCounts{Blobs: 2, UnreadableBlobs: 1, Rows: 3, Restored: 1, Present: 2}, counts)
+		assert.Equal(t, restore.Counts{Blobs: 2, UnreadableBlobs: 1, Rows: 3, Restored: 1, Present: 2}, counts)
 		assert.Equal(t, map[tableserver.Key]map[string]tableserver.Value{
 			{Partition: "p", Row: "changed"}: {"V": tableserver.Number(2)}, {Partition: "p", Row: "taken"}: {"V": tableserver.Number(3)},
 		}, h.Properties("Logs"))

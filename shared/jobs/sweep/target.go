@@ -2,22 +2,25 @@ package sweep
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"sexton/shared/azure/archive"
 	"sexton/shared/azure/table"
+	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/sweep/internal/template"
+	"sexton/shared/core/pace"
+	"sexton/shared/jobs/sweep/checkpoint"
+	"sexton/shared/jobs/sweep/rule"
 )
 
-// The causes of a rule that cannot start.
+// The causes for which a rule is refused before it deletes anything.
 const (
+	NoTable        fault.Cause = "no_table"
+	DurableTable   fault.Cause = "durable_table"
+	UnseenProperty fault.Cause = "unseen_property"
 	// BadFilter says that the service refuses a rule's filter.
 	BadFilter fault.Cause = "bad_filter"
 	// FutureCutoff says that a rule's date has not come yet by storage's clock.
@@ -30,108 +33,104 @@ const (
 	maxTables = 10_000
 	// clockTolerance is the difference between the clocks that is not worth a word.
 	clockTolerance = time.Minute
+	// checkTime limits the duration of one check.
+	checkTime = 15 * time.Second
+	// sampledRows is how many rows of a table a check looks at.
+	sampledRows = 200
 )
 
-var lettersAndDigits = regexp.MustCompile(`^[A-Za-z0-9]*$`)
-
-// parsePattern returns the template for table names in upper case.
-func parsePattern(text string) (template.Template, error) {
-	pattern, err := template.Parse(text)
-	switch {
-	case err != nil:
-		return pattern, err
-	case strings.Trim(text, "*") == "":
-		return pattern, errors.New(`would take every table of the account; name a part of them, as in "WADMetrics*"`)
-	case pattern.HasTime() && !pattern.HasDate():
-		return pattern, errors.New("can hold a table's date only as {time:FORMAT}, as in Logs{time:yyyyMM}")
-	case !lettersAndDigits.MatchString(pattern.Literals()):
-		return pattern, errors.New("can match no table: a name has only letters and digits, and a pattern also * and {time:FORMAT}")
-	}
-	return pattern.Upper(), nil
-}
-
-// Target is a rule with what it works on at one moment: its tables and its cutoff.
+// Target is a rule with what it works on: its accounts and, once it is resolved, its tables and its cutoff.
 type Target struct {
-	// Rule may be replaced by the same rule with other limits.
-	Rule Rule
-	// Endpoint names the table account, and Archive the archive's container if there is one.
-	Endpoint, Archive string
-	Tables            []string
+	Rule   rule.Rule
+	Client *table.Client
+	// Endpoint names the table account.
+	Endpoint string
+	// Copies is zero unless the rule has an archive.
+	Copies archive.Archive
+	Tables []string
 	// Cutoff goes by the earlier of this machine's clock and storage's.
 	Cutoff time.Time
 
-	client *table.Client
-	copies archive.Archive
-	// hash is that of the rule as it was resolved.
-	hash string
 	// clockBehind is how far storage's clock is behind this machine's.
 	clockBehind time.Duration
 	// leftOut is the tables of a task hub that the pattern matches.
 	leftOut []string
-	search  search
+	search  checkpoint.Search
 }
 
-// open returns the rule's target with its clients, but without tables or cutoff. It sends no request.
-func (rule Rule) open(clients *Clients) (Target, error) {
-	if err := clients.CheckSettings(rule); err != nil {
-		return Target{}, err
+// Target opens a rule's accounts. It sends no request, so its error is one of the settings.
+func (j *Job) Target(r rule.Rule) (Target, error) {
+	t, err := j.tableTarget(r)
+	if r.Archive == "" {
+		return t, err
 	}
-	// Both are open now.
-	t, _ := rule.openTables(clients)
-	if rule.archive != "" {
-		account, _ := clients.archives.get(rule.archiveAccount)
-		t.Archive = account.Endpoint() + "/" + rule.archive
-		t.copies = archive.Archive{Blobs: account.Container(rule.archive), Account: archive.FolderOf(t.Endpoint), Rule: rule.Name}
+	account, archiveErr := j.archives.get(r.ArchiveAccount)
+	if err := config.Join(err, archiveErr); err != nil {
+		return Target{Rule: r}, err
+	}
+	t.Copies = archive.Archive{
+		Blobs: account.Container(r.Archive), Endpoint: account.Endpoint(), Container: r.Archive, Settings: archiveSettings(r),
+		Account: archive.FolderOf(t.Endpoint), Rule: r.Name,
 	}
 	return t, nil
 }
 
-// openTables is [Rule.open] without the archive.
-func (rule Rule) openTables(clients *Clients) (Target, error) {
-	client, err := clients.Tables(rule.account)
+// tableTarget is [Job.Target] without the archive.
+func (j *Job) tableTarget(r rule.Rule) (Target, error) {
+	client, err := j.tables.get(r.Account)
 	if err != nil {
-		return Target{}, err
+		return Target{Rule: r}, err
 	}
-	return Target{Rule: rule, Endpoint: client.Endpoint(), client: client, hash: rule.hash(client.Endpoint())}, nil
+	return Target{Rule: r, Client: client, Endpoint: client.Endpoint()}, nil
 }
 
-// Resolve finds the rule's tables and reads storage's clock. It returns a [Problem]
-// if the rule has no table that may be swept, or its archive is not known to be private.
-func (rule Rule) Resolve(ctx context.Context, clients *Clients) (Target, error) {
-	t, err := rule.open(clients)
-	if err != nil {
-		return t, err
-	}
+func archiveSettings(r rule.Rule) string {
+	return rule.SettingsOf(archive.Settings, r.ArchiveAccount) + "_*"
+}
+
+func (t Target) hash() string { return t.Rule.Hash(t.Endpoint) }
+
+// resolve finds the rule's tables and its cutoff. It returns a [fault.Problem] if the
+// rule has no table that may be swept, or its archive is not known to be private.
+func (t *Target) resolve(ctx context.Context) error {
 	now := time.Now()
-	var clock time.Time
-	if rule.HasPattern() {
-		if t.Tables, err = rule.matches(ctx, t.client); err == nil {
-			clock, err = t.client.Clock(ctx)
-		}
-	} else {
-		t.Tables = []string{rule.Table}
-		clock, err = t.client.Table(rule.Table).Clock(ctx)
-	}
+	clock, err := t.findTables(ctx)
 	if err != nil {
-		return t, err
+		return err
 	}
 	// Storage's clock is cut to the second.
-	if rule.before.After(clock.Add(time.Second)) {
-		return t, &fault.Error{Cause: FutureCutoff}
+	if t.Rule.Keeps.Before.After(clock.Add(time.Second)) {
+		return &fault.Error{Cause: FutureCutoff}
 	}
 	if t.clockBehind = now.Sub(clock); t.clockBehind > 0 {
 		now = clock
 	}
-	t.Cutoff = rule.Cutoff(now)
-	if rule.HasPattern() {
+	t.Cutoff = t.Rule.Keeps.Cutoff(now)
+	if t.Rule.HasPattern() {
 		err = t.checkPattern(ctx)
 	} else {
 		err = t.checkNamedTable(ctx)
 	}
-	if err != nil || rule.archive == "" {
-		return t, err
+	if err != nil || t.Rule.Archive == "" {
+		return err
 	}
-	return t, t.checkArchiveIsPrivate(ctx)
+	return t.Copies.CheckPrivate(ctx)
+}
+
+// findTables also returns storage's time.
+func (t *Target) findTables(ctx context.Context) (clock time.Time, err error) {
+	if !t.Rule.HasPattern() {
+		t.Tables = []string{t.Rule.Table}
+		return t.Client.Table(t.Rule.Table).Clock(ctx)
+	}
+	names, err := t.Client.Tables(ctx)
+	if err != nil {
+		return clock, err
+	}
+	if t.Tables = slices.DeleteFunc(names, func(name string) bool { return !t.Rule.Takes(name) }); len(t.Tables) > maxTables {
+		return clock, &fault.Error{Cause: TooManyTables}
+	}
+	return t.Client.Clock(ctx)
 }
 
 func (t Target) checkNamedTable(ctx context.Context) error {
@@ -140,10 +139,8 @@ func (t Target) checkNamedTable(ctx context.Context) error {
 		return err
 	case isHub:
 		return hubProblem(t.Rule.Table)
-	case t.Rule.filter == table.Filter{}:
-		return nil
 	default:
-		return t.Rule.Check(ctx, t.client)
+		return t.checkFilter(ctx, t.Rule.Table)
 	}
 }
 
@@ -152,37 +149,18 @@ func (t *Target) checkPattern(ctx context.Context) error {
 	switch {
 	case len(t.Tables) == 0 && len(t.leftOut) > 0:
 		return hubProblem(t.leftOut...)
-	case len(t.Tables) == 0 && !t.Rule.drop: // a rule that drops can have taken them all
+	case len(t.Tables) == 0 && !t.Rule.Drop: // a rule that drops can have taken them all
 		return t.noMatch()
-	case len(t.Tables) == 0, t.Rule.filter == table.Filter{}:
+	case len(t.Tables) == 0:
 		return nil
 	}
 	// One table that fails for a reason of its own must not stop a pattern's others.
 	ctx, cancel := withCheckTime(ctx)
 	defer cancel()
-	if err := t.Rule.checkFilter(ctx, t.client.Table(t.Tables[0])); fault.Is(err, BadFilter) {
+	if err := t.checkFilter(ctx, t.Tables[0]); fault.Is(err, BadFilter) {
 		return err
 	}
 	return nil
-}
-
-func (t Target) checkArchiveIsPrivate(ctx context.Context) error {
-	switch public, err := t.copies.IsPublic(ctx); {
-	case fault.Is(err, fault.Denied):
-		return &Problem{
-			Cause:  UnknownArchiveAccess,
-			Detail: fmt.Sprintf("Sexton may not read whether the archive %s allows anonymous reads (%v)", t.Rule.archive, err),
-			Fix:    t.Rule.Explain("", err).Mend + "; a SAS must be the account's, with the right to read containers",
-		}
-	case public:
-		return &Problem{
-			Cause:  PublicArchive,
-			Detail: "the archive " + t.Rule.archive + " allows anonymous reads, so anyone could read the swept rows",
-			Fix:    "set its access level to private, or name another container",
-		}
-	default:
-		return err
-	}
 }
 
 // withCheckTime limits a check before the sweep, so that a table that hangs leaves most of the time to the sweep.
@@ -194,39 +172,15 @@ func withCheckTime(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, limit)
 }
 
-func (rule Rule) matches(ctx context.Context, client *table.Client) ([]string, error) {
-	names, err := client.Tables(ctx)
-	names = slices.DeleteFunc(names, func(name string) bool { return !rule.takes(name) })
-	if len(names) > maxTables {
-		return nil, &fault.Error{Cause: TooManyTables}
+// checkFilter sends one query, to see that a table accepts the rule's filter.
+func (t Target) checkFilter(ctx context.Context, name string) error {
+	if t.Rule.Filter == (table.Filter{}) {
+		return nil
 	}
-	return names, err
-}
-
-// takes reports whether a table is one of the rule's.
-func (rule Rule) takes(name string) bool {
-	if !rule.HasPattern() {
-		return strings.EqualFold(name, rule.Table)
-	}
-	_, fits := rule.pattern.Match(strings.ToUpper(name))
-	return fits
-}
-
-// MayDrop reports whether the rule deletes a table whole, unless a row of it was written since the cutoff.
-func (t Target) MayDrop(name string) bool {
-	end, fits := t.Rule.pattern.Match(strings.ToUpper(name))
-	return t.Rule.drop && fits && !end.Before(earliest) && end.Before(t.Cutoff)
-}
-
-// Check sends one query, to see that the table exists and accepts the rule's filter.
-func (rule Rule) Check(ctx context.Context, tables *table.Client) error {
-	return rule.checkFilter(ctx, tables.Table(rule.Table))
-}
-
-func (rule Rule) checkFilter(ctx context.Context, in *table.Table) error {
-	err := in.Check(ctx, rule.filter)
-	if err == nil || rule.filter == (table.Filter{}) {
-		return err
+	in := t.Client.Table(name)
+	err := in.Check(ctx, t.Rule.Filter)
+	if err == nil {
+		return nil
 	}
 	// The service answers a filter that it cannot evaluate with 400 or 501.
 	failure := *fault.Of(err)
@@ -237,29 +191,57 @@ func (rule Rule) checkFilter(ctx context.Context, in *table.Table) error {
 	return &failure
 }
 
-// Warnings returns a sentence for each thing to know before the sweep.
-func (t Target) Warnings() []string {
-	var warnings []string
-	if t.clockBehind > clockTolerance && !t.Rule.olderThan.IsZero() {
-		warnings = append(warnings, fmt.Sprintf("storage's clock is %s behind this machine's, so the cutoff goes by storage's; correct this machine's clock", t.clockBehind.Round(time.Minute)))
+// warnings returns what to know before the sweep.
+func (t Target) warnings() (all []*fault.Problem) {
+	if t.clockBehind > clockTolerance && !t.Rule.Keeps.OlderThan.IsZero() {
+		detail := fmt.Sprintf("storage's clock is %s behind this machine's, so the cutoff goes by storage's", t.clockBehind.Round(time.Minute))
+		all = append(all, &fault.Problem{Detail: detail, Fix: "correct this machine's clock"})
 	}
-	if warning := t.tablesWarning(); warning != "" {
-		warnings = append(warnings, warning)
+	if warning := t.tablesWarning(); warning != nil {
+		all = append(all, warning)
 	}
-	return warnings
+	return all
 }
 
-func (t Target) tablesWarning() string {
+func (t Target) tablesWarning() *fault.Problem {
 	switch {
 	case len(t.leftOut) > 0:
 		return leftOutWarning(t.leftOut...)
 	case len(t.Tables) == 0:
-		return t.noMatch().Error()
+		return t.noMatch()
 	default:
-		return ""
+		return nil
 	}
 }
 
-func (t Target) noMatch() *Problem {
-	return &Problem{Cause: NoTable, Detail: fmt.Sprintf("no table matches %q", t.Rule.Table), Fix: "check the pattern, and the account in " + settingsOf(table.Settings, t.Rule.account) + "_*"}
+func (t Target) noMatch() *fault.Problem {
+	return &fault.Problem{Cause: NoTable, Detail: fmt.Sprintf("no table matches %q", t.Rule.Table), Fix: "check the pattern, and the account in " + t.Rule.TableSettings() + "_*"}
+}
+
+// firstRows returns the first rows that a plan reads, even after an error.
+func firstRows(ctx context.Context, from *table.Table, plan table.Plan) (rows []table.Row, err error) {
+	plan.Budget, plan.DryRun = pace.NewBudget(sampledRows), true
+	plan.OnSelect = func(row table.Row) { rows = append(rows, row) }
+	err = from.NewDeletion(plan).Run(ctx)
+	return rows, err
+}
+
+// plan reads what the rule needs of the rows in those spans.
+func (t Target) plan(spans ...table.Span) table.Plan {
+	return table.Plan{Spans: spans, Filter: t.Rule.Filter, TimeProperty: t.Rule.AgeProperty, MaxRate: t.Rule.MaxRate}
+}
+
+// sample returns the first rows of a table that the rule covers, of any age.
+func (t Target) sample(ctx context.Context, name string) ([]table.Row, error) {
+	from := t.Client.Table(name)
+	rows, err := firstRows(ctx, from, t.plan(table.Prefix(t.Rule.Prefix)))
+	if err != nil || len(rows) < sampledRows || !t.Rule.HasAgeKey() || t.Rule.CountDated(rows) > 0 {
+		return rows, err
+	}
+	// The rule's own keys may come after other rows.
+	own, err := firstRows(ctx, from, t.plan(t.Rule.Spans(time.Now().AddDate(1, 0, 0))...))
+	if t.Rule.CountDated(own) > 0 {
+		return own, err
+	}
+	return rows, err
 }

@@ -10,48 +10,58 @@ import (
 	"sexton/functions/sweeper"
 	"sexton/handler/internal/cli"
 	"sexton/handler/internal/job"
+	"sexton/shared/azure/archive"
 	"sexton/shared/azure/host"
+	"sexton/shared/azure/storage"
+	"sexton/shared/azure/table"
 	"sexton/shared/core/config"
-	"sexton/shared/jobs/sweep/setup"
+	"sexton/shared/core/doctor"
+	"sexton/shared/core/metrics"
+	"sexton/shared/jobs/sweep"
 )
 
 // Job deletes Table Storage rows past their retention.
 var Job = cli.Job{
 	Job: job.Job{
-		Name: setup.Name, FunctionNames: []string{sweeper.Name}, Settings: setup.Settings, Section: config.SweepsSection,
-		Configured: setup.Configured, Places: places, Open: parts,
+		Name: sweep.Name, FunctionNames: []string{sweeper.Name}, Settings: sweep.Settings, Section: config.SweepsSection,
+		Configured: sweep.Configured, Places: places, Open: parts,
 	},
 	Commands: func(a *cli.App) []*cobra.Command { return []*cobra.Command{newCommand(a)} },
 }
 
 func parts(settings config.Settings, _ *slog.Logger) job.Parts {
-	s := open(settings)
-	return job.Parts{Functions: s.Functions, Timers: s.Timers, Metrics: s.Metrics, Status: s.Status, Check: s.Check, Close: s.Close}
-}
-
-type session struct {
-	*setup.Session
-	config *setup.Config
-	// settingsErr is what keeps the scheduled job from running.
-	settingsErr error
-}
-
-func open(settings config.Settings) session {
-	c, err := setup.Read(settings)
-	return session{Session: c.Open(), config: c, settingsErr: err}
-}
-
-func (s session) Functions() ([]host.Function, error) {
-	if s.settingsErr != nil {
-		return nil, s.settingsErr
+	c, configErr := sweep.ReadConfig(settings)
+	sweeps := sweep.Open(c)
+	schedule, err := sweeps.Schedule()
+	parts := job.Parts{
+		Status: func(ctx context.Context) (job.Report, error) { return readStatus(ctx, sweeps, configErr) },
+		Check:  func(ctx context.Context) []doctor.Finding { return sweeps.Check(ctx, configErr) },
+		Close:  sweeps.Close,
 	}
-	return []host.Function{sweeper.Function(s.Session)}, nil
+	// The status and the checks work without a schedule.
+	if err := config.Join(configErr, err); err != nil {
+		timer := job.EveryFiveMinutes(host.Failing(sweeper.Name, err), err)
+		parts.Functions = func() ([]host.Function, error) { return nil, err }
+		parts.Timers = func() ([]job.Timer, error) { return []job.Timer{timer}, nil }
+		parts.Metrics = func(m *metrics.Job) { c.DeclareMetrics(m) }
+		return parts
+	}
+	function := sweeper.Function(schedule)
+	parts.Functions = func() ([]host.Function, error) { return []host.Function{function}, nil }
+	if len(c.Rules) > 0 {
+		parts.Timers = func() ([]job.Timer, error) {
+			schedule.Replicated = true
+			return []job.Timer{job.EveryFiveMinutes(function, nil)}, nil
+		}
+		parts.Metrics = func(m *metrics.Job) { schedule.Metrics = c.DeclareMetrics(m) }
+	}
+	return parts
 }
 
-func (s session) Status(ctx context.Context) (job.Report, error) {
-	status, err := s.Session.Status(ctx)
-	if status == nil {
-		return nil, err
-	}
-	return statusReport{status}, nil
+// places tells what the settings point the job at.
+func places(settings config.Settings) job.Places {
+	found := job.Places{}
+	found.AddAccounts(settings, table.Settings, storage.Table)
+	found.AddAccounts(settings, archive.Settings, storage.Blob)
+	return found
 }

@@ -13,6 +13,8 @@ import (
 	"sexton/handler/internal/cli"
 	"sexton/shared/core/result"
 	"sexton/shared/jobs/sweep"
+	"sexton/shared/jobs/sweep/checkpoint"
+	"sexton/shared/jobs/sweep/rule"
 )
 
 // runReport is what `sexton sweep` prints.
@@ -25,7 +27,7 @@ type runReport struct {
 	Undo string     `json:"undo,omitempty"`
 	Run  result.Run `json:"run"`
 
-	rule sweep.Rule
+	rule rule.Rule
 	// startErr is what kept the rule from starting. It can say more than its fault.
 	startErr error
 	// refused says that it was a refusal, and no failure.
@@ -164,37 +166,31 @@ func (r runReport) WriteText(w io.Writer) {
 func (r runReport) err() error {
 	switch {
 	case r.refused:
-		return cli.Refuse(explain(r.rule, r.startErr))
+		return cli.Refuse(sweep.Sentence(r.rule, r.startErr))
 	case r.Error != nil:
-		return cli.Fail(explain(r.rule, cmp.Or(r.startErr, error(r.Error))))
+		return cli.FailBecause(r.Error, sweep.Sentence(r.rule, cmp.Or(r.startErr, error(r.Error))))
 	case r.Problem != nil:
 		return cli.Incomplete(r.Problem.Error())
 	case r.Failed > 0:
 		return cli.Incomplete(fmt.Sprintf("the service refused to delete %s of the rows; the first cause: %v", humanize.Comma(r.Failed), r.RowError))
-	case r.Ending == sweep.MaxDeletes && !r.DryRun:
+	case r.Ending == checkpoint.MaxDeletes && !r.DryRun:
 		return cli.Incomplete("stopped at the most deletes allowed; more old rows may be left")
 	default:
 		return nil
 	}
 }
 
-// explain gives the fix at once, since `sexton doctor` looks only at rules.
-func explain(rule sweep.Rule, err error) string {
-	finding := rule.Explain("sweep", err)
-	return finding.Detail + "; " + finding.Mend
-}
-
 func endingText(o sweep.Outcome) string {
-	text := map[sweep.Ending]string{
-		sweep.Running:    "running, or killed",
-		sweep.Complete:   "complete",
-		sweep.MaxDeletes: "at the most deletes allowed",
-		sweep.Stopped:    "stopped early",
-		sweep.Failed:     fmt.Sprint("failed with ", o.Error),
+	text := map[checkpoint.Ending]string{
+		checkpoint.Running:    "running, or killed",
+		checkpoint.Complete:   "complete",
+		checkpoint.MaxDeletes: "at the most deletes allowed",
+		checkpoint.Stopped:    "stopped early",
+		checkpoint.Failed:     fmt.Sprint("failed with ", o.Error),
 	}[o.Ending]
-	if o.Problem.IsRefusal() {
+	if checkpoint.IsRefusal(o.Problem) {
 		text = "refused"
-	} else if o.Ending == sweep.Complete && (o.Problem != nil || o.Failed > 0) {
+	} else if o.Ending == checkpoint.Complete && (o.Problem != nil || o.Failed > 0) {
 		text = "incomplete"
 	}
 	if o.DryRun {

@@ -16,7 +16,8 @@ import (
 	"sexton/shared/core/progress"
 	"sexton/shared/core/result"
 	"sexton/shared/jobs/sweep"
-	"sexton/shared/jobs/sweep/setup"
+	"sexton/shared/jobs/sweep/restore"
+	"sexton/shared/jobs/sweep/rule"
 )
 
 const restoreHelp = `Put the rows of an archive back into their table.
@@ -36,12 +37,13 @@ const restoreExamples = `  sexton sweep restore --rule logs --dry-run
 // restoreCommand is `sexton sweep restore` with its flags.
 type restoreCommand struct {
 	*cli.App
-	fields      sweep.Fields
+	fields      rule.Fields
+	times       config.TimeRange
 	dryRun, yes bool
 }
 
 func newRestoreCommand(a *cli.App) *cobra.Command {
-	c := &restoreCommand{App: a, fields: sweep.Fields{}}
+	c := &restoreCommand{App: a, fields: rule.Fields{}}
 	cmd := &cobra.Command{
 		Use:     "restore ((--table NAME | --tables PATTERN) --archive CONTAINER | --rule NAME)",
 		Short:   "Put archived rows back",
@@ -52,63 +54,68 @@ func newRestoreCommand(a *cli.App) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	add := func(field sweep.Field, usage string) { flags.Var(fieldFlag{c.fields, field}, field.Flag(), usage) }
+	add := func(field rule.Field, usage string) { flags.Var(fieldFlag{c.fields, field}, field.Flag(), usage) }
 	add(ruleFlag, "take the tables and the archive from the rule of this `NAME` in sexton.yaml")
-	locates := func(field sweep.Field, usage string) {
+	locates := func(field rule.Field, usage string) {
 		add(field, usage)
 		cmd.MarkFlagsMutuallyExclusive(ruleFlag.Flag(), field.Flag())
 	}
-	locates(sweep.FieldTable, "the `NAME` of the table that was swept")
-	locates(sweep.FieldTables, "every archived table that matches this `PATTERN`")
-	locates(sweep.FieldAccount, accountUsage)
-	locates(sweep.FieldArchive, "the archive's `CONTAINER` in BLOB_STORAGE_*")
-	locates(sweep.FieldArchiveAccount, archiveAccountUsage)
-	add(sweep.FieldSince, "only rows archived from this `DATE` (00:00 UTC) or RFC 3339 time on, by storage's clock")
-	add(sweep.FieldUntil, "only rows archived up to this `DATE` or time")
-	add(sweep.FieldPrefix, "only partitions whose key starts with this `TEXT`")
-	add(sweep.FieldInto, "put the rows into the table of this `NAME`")
-	add(sweep.FieldFrom, "take the rows of another table account, from this `FOLDER` of the archive")
-	add(sweep.FieldMaxRate, fmt.Sprintf("insert at most `N` rows a second; 0 for no limit (default %d, or the rule's)", sweep.DefaultMaxRate))
+	locates(rule.FieldTable, "the `NAME` of the table that was swept")
+	locates(rule.FieldTables, "every archived table that matches this `PATTERN`")
+	locates(rule.FieldAccount, accountUsage)
+	locates(rule.FieldArchive, "the archive's `CONTAINER` in BLOB_STORAGE_*")
+	locates(rule.FieldArchiveAccount, archiveAccountUsage)
+	a.TimeFlags(cmd, &c.times)
+	add(rule.FieldPrefix, "only partitions whose key starts with this `TEXT`")
+	add(restore.FieldInto, "put the rows into the table of this `NAME`")
+	add(restore.FieldFrom, "take the rows of another table account, from this `FOLDER` of the archive")
+	add(rule.FieldMaxRate, fmt.Sprintf("insert at most `N` rows a second; 0 for no limit (default %d, or the rule's)", rule.DefaultMaxRate))
 	flags.BoolVar(&c.dryRun, "dry-run", false, "read and check the archive, and write nothing")
 	flags.BoolVarP(&c.yes, "yes", "y", false, "restore without asking")
-	cmd.MarkFlagsOneRequired(sweep.FieldTable.Flag(), sweep.FieldTables.Flag(), ruleFlag.Flag())
-	cmd.MarkFlagsMutuallyExclusive(sweep.FieldTable.Flag(), sweep.FieldTables.Flag())
+	cmd.MarkFlagsOneRequired(rule.FieldTable.Flag(), rule.FieldTables.Flag(), ruleFlag.Flag())
+	cmd.MarkFlagsMutuallyExclusive(rule.FieldTable.Flag(), rule.FieldTables.Flag())
 	return cmd
 }
 
 func (c *restoreCommand) run(ctx context.Context) error {
-	session := open(c.Settings)
-	defer session.Close()
-	request, err := c.readRequest(session)
-	if err != nil {
+	request, err := c.readRequest()
+	sweeps := sweep.Open(sweep.Config{Settings: c.Settings})
+	defer sweeps.Close()
+	target, accountsErr := sweeps.Target(request.Rule)
+	if err := config.Join(err, accountsErr); err != nil {
 		return err
 	}
+	if !c.dryRun && !c.yes && !c.CanAsk() {
+		return cli.Refuse("there is no terminal to ask; add --yes to restore, or --dry-run to see what the archive holds")
+	}
 	stop := progress.Show(c.Stderr, func(time.Duration) string { return "listing the archive" })
-	restore, err := sweep.PlanRestore(ctx, request, session.Clients())
+	plan, err := restore.Plan(ctx, request, target.Client, target.Copies)
 	stop()
-	if nothing, is := errors.AsType[sweep.NothingToRestore](err); is {
-		return cli.Refuse(nothing.Error())
+	if refusal, is := errors.AsType[restore.Refusal](err); is {
+		return cli.Refuse(refusal.Error())
 	}
 	if err != nil {
-		return cli.Fail(explain(request.Rule, err))
+		return cli.FailBecause(err, sweep.Sentence(request.Rule, err))
 	}
-	report := restoreReport{Tables: restore.Tables(), LeftOut: restore.LeftOut, DryRun: c.dryRun}
-	c.Say(fmt.Sprintf("Archive:  %s\nAccount:  %s\nTables:   %s\nRestores: %s", restore.Archive, restore.Endpoint, strings.Join(report.Tables, ", "), request.Describe()))
+	report := restoreReport{Tables: plan.Tables(), LeftOut: plan.LeftOut, DryRun: c.dryRun}
+	c.Say(fmt.Sprintf("Archive:  %s\nAccount:  %s\nTables:   %s\nRestores: %s", target.Copies.Address(), target.Endpoint, strings.Join(report.Tables, ", "), plan.Describe()))
 	if len(report.LeftOut) > 0 {
-		report.leftOutText = restore.DescribeLeftOut()
+		report.leftOutText = plan.DescribeLeftOut()
 		c.Say("Left out: " + strings.Join(report.LeftOut, ", "))
 	}
 	if !c.dryRun && !c.yes && !c.Confirm(ctx, "Put them back?") {
 		return cli.Refuse("not confirmed; nothing was restored")
 	}
-	started := result.Start(setup.Name, request.Rule.Table)
+	started := result.Start(sweep.Name, request.Rule.Table)
 	stop = progress.Show(c.Stderr, func(time.Duration) string {
-		counts := restore.Counts()
+		counts := plan.Counts()
 		return fmt.Sprintf("read %s  restored %s  failed %s", humanize.Comma(counts.Rows), humanize.Comma(counts.Restored), humanize.Comma(counts.Failed))
 	})
-	err = restore.Do(ctx)
+	err = plan.Do(ctx)
 	stop()
-	report.RestoreCounts = restore.Counts()
+	if report.Counts = plan.Counts(); report.FirstFailure != nil {
+		c.Debug(report.FirstFailure)
+	}
 	report.Run = started.End(ctx, err, len(report.left()) > 0)
 	if err := c.Print(report); err != nil {
 		return err
@@ -116,31 +123,30 @@ func (c *restoreCommand) run(ctx context.Context) error {
 	return report.err(request.Rule)
 }
 
-func (c *restoreCommand) readRequest(session session) (sweep.RestoreRequest, error) {
+func (c *restoreCommand) readRequest() (restore.Request, error) {
 	r := c.Settings.Reader()
-	var rule sweep.Rule
+	var named rule.Rule
+	var inFile []rule.Rule
 	if name, given := c.fields[ruleFlag]; given {
 		delete(c.fields, ruleFlag)
-		rule = sweep.FindRule(r, name)
+		inFile = rule.Require(r, "--rule")
+		named = rule.Find(r, inFile, name)
+	} else {
+		// Here the rules only lend their rates, so a broken file must not stop the restore.
+		inFile = rule.ReadAll(c.Settings.Reader())
 	}
-	request := sweep.ReadRestore(r, rule, c.fields)
-	request.DryRun, request.Rules = c.dryRun, session.config.Rules.Value
-	if err := config.Join(r.Err(), session.Clients().CheckSettings(request.Rule)); err != nil {
-		return request, err
-	}
-	if !c.dryRun && !c.yes && !c.CanAsk() {
-		return request, cli.Refuse("there is no terminal to ask; add --yes to restore, or --dry-run to see what the archive holds")
-	}
-	return request, nil
+	request := restore.ReadRequest(r, named, c.fields)
+	request.Rules, request.Times, request.DryRun = inFile, c.times, c.dryRun
+	return request, r.Err()
 }
 
 // restoreReport is what `sexton sweep restore` prints.
 type restoreReport struct {
 	Tables []string `json:"tables"`
-	// LeftOut is [sweep.Restore.LeftOut].
+	// LeftOut is [restore.Restore.LeftOut].
 	LeftOut []string `json:"left_out,omitempty"`
 	DryRun  bool     `json:"dry_run"`
-	sweep.RestoreCounts
+	restore.Counts
 	Run result.Run `json:"run"`
 
 	leftOutText string
@@ -162,9 +168,9 @@ func (r restoreReport) WriteText(w io.Writer) {
 }
 
 // err gives the command its exit code.
-func (r restoreReport) err(rule sweep.Rule) error {
+func (r restoreReport) err(swept rule.Rule) error {
 	if r.Run.Error != nil {
-		return cli.Fail(explain(rule, r.Run.Error))
+		return cli.FailBecause(r.Run.Error, sweep.Sentence(swept, r.Run.Error))
 	}
 	if left := r.left(); len(left) > 0 {
 		return cli.Incomplete(strings.Join(left, "\n"))

@@ -1,12 +1,14 @@
 package sweepcmd
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"sexton/handler/internal/job"
 	"sexton/shared/jobs/sweep"
 )
 
@@ -15,20 +17,32 @@ type statusReport struct {
 	*sweep.Status
 }
 
+// readStatus returns nil if there is nothing to tell. sexton.yaml may be absent, but not broken.
+func readStatus(ctx context.Context, sweeps *sweep.Job, configErr error) (job.Report, error) {
+	if configErr != nil {
+		return nil, configErr
+	}
+	status, err := sweeps.Status(ctx)
+	if status == nil {
+		return nil, err
+	}
+	return statusReport{status}, nil
+}
+
 func (s statusReport) WriteText(w io.Writer) {
-	for _, rule := range s.Rules {
-		fmt.Fprintf(w, "rule %s\t%s\n", rule.Name, passText(rule))
-		if rule.Problem != nil {
-			fmt.Fprintf(w, "  problem\t%s\n  fix\t%s\n", rule.Problem.Detail, rule.Problem.Fix)
+	for _, r := range s.Rules {
+		fmt.Fprintf(w, "rule %s\t%s\n", r.Name, passText(r))
+		if r.Problem != nil {
+			fmt.Fprintf(w, "  problem\t%s\n  fix\t%s\n", r.Problem.Detail, r.Problem.Fix)
 		}
-		if rule.LastRun != nil {
-			fmt.Fprintf(w, "  last run\t%s\n", runText(*rule.LastRun))
+		if r.LastRun != nil {
+			fmt.Fprintf(w, "  last run\t%s\n", runText(*r.LastRun))
 		}
-		if rule.LastRun != nil && rule.LastRun.Warning != "" && rule.LastRun.Problem == nil {
-			fmt.Fprintf(w, "  warning\t%s\n", rule.LastRun.Warning)
+		if r.LastRun != nil && r.LastRun.Warning != "" && r.LastRun.Problem == nil {
+			fmt.Fprintf(w, "  warning\t%s\n", r.LastRun.Warning)
 		}
-		if rule.Tables != nil {
-			for _, outcome := range *rule.Tables {
+		if r.Tables != nil {
+			for _, outcome := range *r.Tables {
 				fmt.Fprintf(w, "  %s\t%s\n", outcome.Table, tableText(outcome))
 			}
 		}
@@ -38,8 +52,8 @@ func (s statusReport) WriteText(w io.Writer) {
 	}
 }
 
-func passText(rule sweep.RuleStatus) string {
-	switch pass := rule.Pass; rule.State {
+func passText(r sweep.RuleStatus) string {
+	switch pass := r.Pass; r.State {
 	case sweep.NotRun:
 		return "not run yet"
 	case sweep.Unreadable:
@@ -47,20 +61,20 @@ func passText(rule sweep.RuleStatus) string {
 	case sweep.Refused:
 		return "refused, and deletes nothing"
 	case sweep.Incomplete:
-		return fmt.Sprintf("pass incomplete: %s; the next is due at %s", totalsText(rule), pass.NextAt.Format(time.RFC3339))
+		return fmt.Sprintf("pass incomplete: %s; the next is due at %s", totalsText(r), pass.NextAt.Format(time.RFC3339))
 	case sweep.InProgress:
-		return fmt.Sprintf("pass under way since %s: %s", pass.StartedAt.Format(time.RFC3339), totalsText(rule))
+		return fmt.Sprintf("pass under way since %s: %s", pass.StartedAt.Format(time.RFC3339), totalsText(r))
 	default:
-		return fmt.Sprintf("pass done: %s; the next is due at %s", totalsText(rule), pass.NextAt.Format(time.RFC3339))
+		return fmt.Sprintf("pass done: %s; the next is due at %s", totalsText(r), pass.NextAt.Format(time.RFC3339))
 	}
 }
 
 // totalsText counts the whole pass. Its last run can be a small part of it.
-func totalsText(rule sweep.RuleStatus) string {
-	if rule.LastRun.DryRun {
-		return "would delete " + humanize.Comma(rule.Pass.Selected)
+func totalsText(r sweep.RuleStatus) string {
+	if r.LastRun.DryRun {
+		return "would delete " + humanize.Comma(r.Pass.Selected)
 	}
-	return fmt.Sprintf("deleted %s, failed %s", humanize.Comma(rule.Pass.Deleted), humanize.Comma(rule.Pass.Failed))
+	return fmt.Sprintf("deleted %s, failed %s", humanize.Comma(r.Pass.Deleted), humanize.Comma(r.Pass.Failed))
 }
 
 func runText(o sweep.Outcome) string {

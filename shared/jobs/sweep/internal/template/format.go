@@ -9,10 +9,6 @@ import (
 	"unicode"
 )
 
-// Earliest is the first time that is believed. An earlier one is a default
-// value, such as DateTime.MinValue or 1970, or a key that is no time at all.
-var Earliest = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
-
 // .NET counts ticks of 100 ns from the year 1.
 const (
 	ticksPerSecond = 10_000_000

@@ -5,10 +5,12 @@ package template
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
 	"sexton/shared/azure/table"
+	"sexton/shared/core/retention"
 )
 
 const (
@@ -196,7 +198,7 @@ func matchGlob(glob, text string) bool {
 }
 
 // RangesBefore returns ranges, in key order, that hold every match with a time
-// from [Earliest] up to the cutoff. They are narrow if the time follows literal text and sorts by age.
+// from [retention.Earliest] up to the cutoff. They are narrow if the time follows literal text and sorts by age.
 func (t Template) RangesBefore(cutoff time.Time) []table.Range {
 	head := t.Head()
 	all := table.Range{From: head, Below: table.Prefix(head).Below}
@@ -207,7 +209,7 @@ func (t Template) RangesBefore(cutoff time.Time) []table.Range {
 	case t.kind == ascendingTicks:
 		return []table.Range{
 			{From: head, Below: fmt.Sprintf("%s%019d", head, ticks)},
-			{From: fmt.Sprint(head, ticksOf(Earliest)), Below: fmt.Sprint(head, ticks)},
+			{From: fmt.Sprint(head, ticksOf(retention.Earliest)), Below: fmt.Sprint(head, ticks)},
 		}
 	case t.kind == descendingTicks:
 		return []table.Range{{From: fmt.Sprint(head, maxTicks-ticks+1), Below: all.Below}}
@@ -216,4 +218,46 @@ func (t Template) RangesBefore(cutoff time.Time) []table.Range {
 	default:
 		return []table.Range{all}
 	}
+}
+
+// candidates are the placeholders that [Guess] tries, the more exact ones first.
+var candidates = []string{
+	"{ticks}", "{descending_ticks}",
+	"{time:yyyy-MM-ddTHH:mm:ss}", "{time:yyyy-MM-dd HH:mm:ss}", "{time:yyyy-MM-ddTHH:mm}", "{time:yyyy-MM-ddTHH}", "{time:yyyy-MM-dd-HH}",
+	"{time:yyyyMMddTHHmmss}", "{time:yyyyMMddHHmmss}", "{time:yyyyMMddHHmm}", "{time:yyyyMMddHH}",
+	"{time:yyyy-MM-dd}", "{time:yyyy_MM_dd}", "{time:yyyy.MM.dd}", "{time:yyyyMMdd}", "{time:yyyy-MM}", "{time:yyyy_MM}", "{time:yyyyMM}",
+}
+
+var (
+	number          = regexp.MustCompile(`\d+`)
+	separatorBefore = regexp.MustCompile(`[-_:|.+~ ]{0,3}$`)
+	separatorAfter  = regexp.MustCompile(`^[-_:|.+~ ]{0,3}`)
+)
+
+// Guess returns templates that fit a key, the likeliest first. They hold no
+// more of the key than the punctuation beside its time, so they may be logged.
+func Guess(key string) []Template {
+	const maxNumbers = 20
+	var guesses []Template
+	for _, placeholder := range candidates {
+		bare := Must(placeholder)
+		shortest, longest := bare.widths()
+		for _, place := range number.FindAllStringIndex(key, maxNumbers) {
+			start := place[0]
+			for end := start + shortest; end <= min(start+longest, len(key)); end++ {
+				if _, valid := bare.timeOf(key[start:end]); !valid || end < len(key) && isDigit(key[end]) {
+					continue
+				}
+				guess := bare
+				if start > 0 {
+					guess.before = "*" + separatorBefore.FindString(key[:start])
+				}
+				if end < len(key) {
+					guess.after = separatorAfter.FindString(key[end:]) + "*"
+				}
+				guesses = append(guesses, guess)
+			}
+		}
+	}
+	return guesses
 }

@@ -1,4 +1,5 @@
-package sweep
+// Package restore puts the rows that a sweep has archived back into their tables.
+package restore
 
 import (
 	"cmp"
@@ -7,13 +8,18 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"sexton/shared/azure/archive"
 	"sexton/shared/azure/table"
+	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
+	"sexton/shared/core/retention"
+	"sexton/shared/jobs/sweep/checkpoint"
+	"sexton/shared/jobs/sweep/rule"
 )
 
 const (
@@ -23,8 +29,8 @@ const (
 	maxRefusedRows = 1000
 )
 
-// RestoreCounts is what a restore has done. A row with several copies counts for each.
-type RestoreCounts struct {
+// Counts is what a restore has done. A row with several copies counts for each.
+type Counts struct {
 	// Blobs were read. UnreadableBlobs are damaged, of a later release, or in the offline tier.
 	Blobs           int64 `json:"blobs"`
 	UnreadableBlobs int64 `json:"unreadable_blobs"`
@@ -42,79 +48,126 @@ type RestoreCounts struct {
 
 // Restore puts an archive's rows back. It replaces no row, so it is safe to repeat.
 type Restore struct {
-	// Endpoint names the table account, and Archive the container.
-	Endpoint, Archive string
 	// LeftOut names the archived tables that the rule no longer names, and may have swept before an edit.
 	LeftOut []string
 
-	request  RestoreRequest
-	target   Target
+	request  Request
+	tables   *table.Client
+	copies   archive.Archive
+	window   archive.Window
 	contents []archive.Contents
 
 	mu     sync.Mutex
-	counts RestoreCounts
+	counts Counts
 }
 
-// PlanRestore lists the archive. If that holds nothing for the request, the error says what it does hold.
-func PlanRestore(ctx context.Context, request RestoreRequest, clients *Clients) (*Restore, error) {
-	rule := request.Rule
-	target, err := rule.open(clients)
-	if err != nil {
-		return nil, err
+// Plan lists the archive. If that holds nothing for the request, a [Refusal] says what it does hold.
+func Plan(ctx context.Context, request Request, tables *table.Client, copies archive.Archive) (*Restore, error) {
+	copies.Account = cmp.Or(request.from, copies.Account)
+	r := &Restore{request: request, tables: tables, copies: copies}
+	err := r.resolveTimes(ctx)
+	if err == nil {
+		err = r.list(ctx)
 	}
-	target.copies.Account = cmp.Or(request.from, target.copies.Account)
-	var prefix string
 	switch {
-	case rule.Name != "": // it may have had any other tables
-	case rule.HasPattern():
-		prefix = rule.pattern.Head()
-	default:
-		prefix = rule.Table + "/"
-	}
-	contents, err := target.copies.List(ctx, prefix, request.window)
-	if err != nil && fault.Of(err).Code == "ContainerNotFound" {
-		return nil, NothingToRestore("the container " + target.Archive + " does not exist")
-	} else if err != nil {
+	case archive.IsMissing(err):
+		return nil, Refusal("the container " + copies.Address() + " does not exist")
+	case err != nil:
 		return nil, err
+	case len(r.contents) == 0:
+		return nil, r.nothingFound(ctx)
 	}
-	restore := &Restore{Endpoint: target.Endpoint, Archive: target.Archive, request: request, target: target}
-	for _, c := range contents {
-		if rule.takes(c.Table) {
-			restore.contents = append(restore.contents, c)
-		} else if request.mayMean(c) {
-			restore.LeftOut = append(restore.LeftOut, c.Table)
+	return r, nil
+}
+
+// resolveTimes counts --since and --until back from the clock of the archive's account.
+func (r *Restore) resolveTimes(ctx context.Context) error {
+	if r.request.Times == (config.TimeRange{}) {
+		return nil
+	}
+	now, err := r.copies.Blobs.Now(ctx)
+	if err != nil {
+		return err
+	}
+	switch r.window.Since, r.window.Until, err = r.request.Times.Resolve(now); {
+	case err != nil:
+		return Refusal(err.Error())
+	case r.window.Until.Before(retention.Earliest):
+		return Refusal("--until lies before any archive was written")
+	case r.window.Until.After(now):
+		// The blobs are named by the table account's clock, which can be ahead.
+		r.window.Until = time.Time{}
+	}
+	return nil
+}
+
+func (r *Restore) list(ctx context.Context) error {
+	swept, prefix := r.request.Rule, ""
+	// A named rule may have had any other tables.
+	if swept.Name == "" {
+		if prefix = swept.TablePrefix(); !swept.HasPattern() {
+			prefix += "/"
 		}
 	}
-	if len(restore.contents) == 0 {
-		return nil, restore.nothingFound(ctx)
+	all, err := r.copies.List(ctx, prefix, r.window)
+	for _, contents := range all {
+		if swept.Takes(contents.Table) {
+			r.contents = append(r.contents, contents)
+		} else if r.request.mayMean(contents) {
+			r.LeftOut = append(r.LeftOut, contents.Table)
+		}
 	}
-	return restore, nil
+	return err
+}
+
+// Describe says in words which rows go where.
+func (r *Restore) Describe() string {
+	text := "every archived row"
+	if when := r.describeWindow(); when != "" {
+		text = "the rows archived" + when
+	}
+	if r.request.prefix != "" {
+		text += fmt.Sprintf(", in partitions that start with %q", r.request.prefix)
+	}
+	if r.request.into != "" {
+		text += ", into the table " + r.request.into
+	}
+	return text
+}
+
+func (r *Restore) describeWindow() (text string) {
+	if since := r.window.Since; !since.IsZero() {
+		text = " since " + since.Format(time.RFC3339)
+	}
+	if until := r.window.Until; !until.IsZero() {
+		text += " until " + until.Format(time.RFC3339)
+	}
+	return text
 }
 
 // DescribeLeftOut names those tables, and says how to restore them.
 func (r *Restore) DescribeLeftOut() string {
-	flags := r.request.Rule.archiveFlags()
-	flags[FieldTable] = r.LeftOut[0]
+	first := r.request.Rule
+	first.Table = r.LeftOut[0]
 	return fmt.Sprintf("the archive also holds rows of %s, which the rule does not name; if it swept them before an edit, restore each as in `%s`",
-		listOf(r.LeftOut), RestoreCommand(flags))
+		rule.List(r.LeftOut), command("--table", first))
 }
 
-// NothingToRestore is the error of an archive without the rows that were asked for. It is safe to show.
-type NothingToRestore string
+// Refusal says why a restore cannot start. It is safe to show.
+type Refusal string
 
-func (n NothingToRestore) Error() string { return string(n) }
+func (r Refusal) Error() string { return string(r) }
 
 func (r *Restore) nothingFound(ctx context.Context) error {
-	target := r.target
-	text := fmt.Sprintf("%s holds no rows of %s in its folder %s%s", target.Archive, target.Rule.Table, target.copies.Account, r.request.describeWindow())
+	text := fmt.Sprintf("%s holds no rows of %s in its folder %s%s", r.copies.Address(), r.request.Rule.Table, r.copies.Account, r.describeWindow())
 	if len(r.LeftOut) > 0 {
 		text += "; " + r.DescribeLeftOut()
 	}
-	others := slices.DeleteFunc(archive.Accounts(ctx, target.copies.Blobs), func(folder string) bool { return folder == target.copies.Account })
+	others := slices.DeleteFunc(archive.Accounts(ctx, r.copies.Blobs), func(folder string) bool { return folder == r.copies.Account })
 	if len(others) > 0 {
-		text += "; --from picks another account's folder: " + listOf(others)
+		text += "; --from picks another account's folder: " + rule.List(others)
 	}
-	return NothingToRestore(text)
+	return Refusal(text)
 }
 
 // Tables returns the names of the archived tables, in lower case.
@@ -127,13 +180,13 @@ func (r *Restore) Tables() []string {
 }
 
 // Counts may be called at any time.
-func (r *Restore) Counts() RestoreCounts {
+func (r *Restore) Counts() Counts {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.counts
 }
 
-func (r *Restore) count(change func(*RestoreCounts)) {
+func (r *Restore) count(change func(*Counts)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change(&r.counts)
@@ -157,32 +210,32 @@ func (r *Restore) Do(ctx context.Context) error {
 }
 
 func (r *Restore) restoreTable(ctx context.Context, contents archive.Contents, in *inserts) error {
-	for blob, err := range r.target.copies.NewestFirst(ctx, contents) {
+	for blob, err := range r.copies.NewestFirst(ctx, contents) {
 		if err != nil {
 			return err
 		}
-		name, rows, err := r.target.copies.Read(ctx, blob)
-		if isUnreadable(err) || fault.Is(err, fault.Conflict) {
-			r.count(func(c *RestoreCounts) {
+		name, rows, err := r.copies.Read(ctx, blob)
+		if checkpoint.IsUnreadable(err) || fault.Is(err, fault.Conflict) {
+			r.count(func(c *Counts) {
 				c.UnreadableBlobs, c.FirstFailure = c.UnreadableBlobs+1, cmp.Or(c.FirstFailure, fault.Of(err))
 			})
 			if fault.Is(err, fault.Unreadable) {
 				continue
 			}
 			// An older copy would take the key of a row in this blob, and no later restore would replace it.
-			r.count(func(c *RestoreCounts) { c.StoppedTables++ })
+			r.count(func(c *Counts) { c.StoppedTables++ })
 			return nil
 		}
 		if err != nil {
 			return err
 		}
 		rows = slices.DeleteFunc(rows, func(row archive.Row) bool { return !strings.HasPrefix(row.Partition, r.request.prefix) })
-		r.count(func(c *RestoreCounts) { c.Blobs, c.Rows = c.Blobs+1, c.Rows+int64(len(rows)) })
+		r.count(func(c *Counts) { c.Blobs, c.Rows = c.Blobs+1, c.Rows+int64(len(rows)) })
 		if r.request.DryRun || len(rows) == 0 {
 			continue
 		}
 		if in.inserter == nil {
-			into := r.target.client.Table(cmp.Or(r.request.into, name))
+			into := r.tables.Table(cmp.Or(r.request.into, name))
 			// An identity with a role on this table alone may not create tables.
 			err := into.Check(ctx, table.Filter{})
 			if fault.Is(err, table.Missing) || fault.Is(err, fault.Conflict) {
@@ -223,7 +276,7 @@ func (in *inserts) start(ctx context.Context, row archive.Row) error {
 	in.open[row.Key] = true
 	in.mu.Unlock()
 	if taken {
-		in.restore.count(func(c *RestoreCounts) { c.Present++ })
+		in.restore.count(func(c *Counts) { c.Present++ })
 		return nil
 	}
 	weight := int64(min(max(len(row.Entity), maxRestoreBytes/table.MaxInserts), maxRestoreBytes))
@@ -244,7 +297,7 @@ func (in *inserts) insert(ctx context.Context, row archive.Row) error {
 	if err == nil {
 		delete(in.open, row.Key)
 		in.failedInARow = 0
-		in.restore.count(func(c *RestoreCounts) {
+		in.restore.count(func(c *Counts) {
 			if inserted {
 				c.Restored++
 			} else {
@@ -259,6 +312,6 @@ func (in *inserts) insert(ctx context.Context, row archive.Row) error {
 	if ctx.Err() != nil || !ownFault || in.failed > maxRefusedRows || in.failedInARow > table.MaxInserts {
 		return err
 	}
-	in.restore.count(func(c *RestoreCounts) { c.Failed, c.FirstFailure = c.Failed+1, cmp.Or(c.FirstFailure, failure) })
+	in.restore.count(func(c *Counts) { c.Failed, c.FirstFailure = c.Failed+1, cmp.Or(c.FirstFailure, failure) })
 	return nil
 }

@@ -1,20 +1,22 @@
-package sweep
+package rule
 
 // This file notices a rule whose way of reading a time does not fit its table,
 // and finds one that does.
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"sexton/shared/azure/table"
+	"sexton/shared/core/fault"
+	"sexton/shared/core/retention"
 	"sexton/shared/jobs/sweep/internal/template"
 )
 
 const (
-	sampledRows = 200
+	// NoUsableTime is the cause when a rule finds a time in no row.
+	NoUsableTime fault.Cause = "no_usable_time"
 	// maxYearsAhead is how far in the future a real row's time can be. Ticks that
 	// are read in the wrong direction give a year near 8000.
 	maxYearsAhead = 100
@@ -22,64 +24,45 @@ const (
 	maxGuessedKeys = 5
 )
 
-func isPlausible(moment time.Time) bool {
-	return !moment.Before(earliest) && moment.Year() <= time.Now().Year()+maxYearsAhead
+// IsPlausible reports whether a row can really have that time.
+func IsPlausible(moment time.Time) bool {
+	return !moment.Before(retention.Earliest) && moment.Year() <= time.Now().Year()+maxYearsAhead
 }
 
-// sampleRows returns the first rows that a plan reads, even after an error.
-func sampleRows(ctx context.Context, from *table.Table, plan table.Plan) (rows []table.Row, err error) {
-	plan.MaxDeletes, plan.DryRun = sampledRows, true
-	plan.OnSelect = func(row table.Row) { rows = append(rows, row) }
-	err = from.NewDeletion(plan).Run(ctx)
-	return rows, err
-}
-
-// sample returns the first rows that the rule covers, of any age.
-func (rule Rule) sample(ctx context.Context, from *table.Table) ([]table.Row, error) {
-	plan := table.Plan{Spans: []table.Span{table.Prefix(rule.prefix)}, Filter: rule.filter, TimeProperty: rule.ageProperty, MaxRate: rule.maxRate}
-	rows, err := sampleRows(ctx, from, plan)
-	if err != nil || len(rows) < sampledRows || !rule.ageKey.isSet() || rule.countDated(rows) > 0 {
-		return rows, err
-	}
-	// The rule's own keys may come after other rows.
-	plan.Spans = rule.spans(time.Now().AddDate(1, 0, 0))
-	own, err := sampleRows(ctx, from, plan)
-	if rule.countDated(own) > 0 {
-		return own, err
-	}
-	return rows, err
-}
-
-func (rule Rule) countDated(rows []table.Row) (dated int) {
+// CountDated counts the rows that have a plausible time.
+func (rule Rule) CountDated(rows []table.Row) (dated int) {
 	for _, row := range rows {
-		if isPlausible(rule.timeOf(row)) {
+		if IsPlausible(rule.TimeOf(row)) {
 			dated++
 		}
 	}
 	return dated
 }
 
-// mismatch says why the rule can match none of a table's sampled rows, and what
+// Mismatch says why the rule can match none of a table's sampled rows, and what
 // would. It returns nothing if there are no rows, or one has a time. It quotes no key.
-func (rule Rule) mismatch(name string, rows []table.Row) *Problem {
-	if len(rows) == 0 || rule.countDated(rows) > 0 {
+func (rule Rule) Mismatch(name string, rows []table.Row) *fault.Problem {
+	if len(rows) == 0 || rule.CountDated(rows) > 0 {
 		return nil
 	}
-	problem := fmt.Sprintf("none of the first %d rows of %s has a usable time in its %s, so they are kept", len(rows), name, rule.describeAge())
-	if slices.ContainsFunc(rows, func(row table.Row) bool { return !rule.timeOf(row).Before(earliest) }) {
-		problem = fmt.Sprintf("the first %d rows of %s lie in the far future by their %s, so they are kept", len(rows), name, rule.describeAge())
+	problem := fmt.Sprintf("none of the first %d rows of %s has a usable time in its %s, so they are kept", len(rows), name, rule.DescribeAge())
+	if slices.ContainsFunc(rows, func(row table.Row) bool { return !rule.TimeOf(row).Before(retention.Earliest) }) {
+		problem = fmt.Sprintf("the first %d rows of %s lie in the far future by their %s, so they are kept", len(rows), name, rule.DescribeAge())
 	}
 	best, fix := 0, "check the template against the keys, or leave it out to go by each row's Timestamp"
-	if rule.ageProperty != "" {
+	if rule.AgeProperty != "" {
 		fix = "check age_property, whose case counts, and age_format"
 	}
 	for _, other := range rule.alternatives(rows) {
-		if dated := other.rule.countDated(rows); dated > best && 2*dated >= len(rows) {
+		if dated := other.rule.CountDated(rows); dated > best && 2*dated >= len(rows) {
 			best, fix = dated, other.text+" would fit"
 		}
 	}
-	return &Problem{Cause: NoUsableTime, Detail: problem, Fix: fix}
+	return &fault.Problem{Cause: NoUsableTime, Detail: problem, Fix: fix}
 }
+
+// HasAgeKey reports whether the time is in the PartitionKey.
+func (rule Rule) HasAgeKey() bool { return rule.ageKey.isSet() }
 
 // alternative is another way to read a row's time, and how to write it in a rule.
 type alternative struct {
@@ -90,7 +73,7 @@ type alternative struct {
 // alternatives returns ways that may fit the rows, the likeliest first.
 func (rule Rule) alternatives(rows []table.Row) []alternative {
 	var byValue, byPartition, byRow []alternative
-	if rule.ageProperty != "" {
+	if rule.AgeProperty != "" {
 		byValue = append(byValue, alternative{Rule{}, "leaving out age_format"})
 		for _, format := range valueFormats {
 			byValue = append(byValue, alternative{Rule{ageFormat: format}, "age_format: " + string(format)})

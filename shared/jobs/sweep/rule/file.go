@@ -1,4 +1,4 @@
-package sweep
+package rule
 
 import (
 	"fmt"
@@ -12,8 +12,8 @@ import (
 	"sexton/shared/core/config"
 )
 
-// maxRules bounds the checkpoints that each invocation reads.
-const maxRules = 200
+// MaxRules bounds the checkpoints that each invocation reads.
+const MaxRules = 200
 
 // section is `sweeps:` in sexton.yaml.
 type section map[string]entry
@@ -48,8 +48,8 @@ func (s *section) UnmarshalYAML(node *yaml.Node) error {
 	if node.Kind != yaml.MappingNode {
 		return wrongShape(node)
 	}
-	if len(node.Content) > 2*maxRules {
-		return fmt.Errorf("has more than the limit of %d sweep rules", maxRules)
+	if len(node.Content) > 2*MaxRules {
+		return fmt.Errorf("has more than the limit of %d sweep rules", MaxRules)
 	}
 	for pair := range slices.Chunk(node.Content, 2) {
 		if pair[1].ShortTag() != "!!map" || pair[0].ShortTag() == "!!null" {
@@ -59,12 +59,12 @@ func (s *section) UnmarshalYAML(node *yaml.Node) error {
 	return node.Decode((*map[string]entry)(s))
 }
 
-// A name is part of a blob's name and of log lines.
-var ruleName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
+// NameShape is what a rule's name may be, since it is part of a blob's name and of log lines.
+var NameShape = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
 
-// ReadRules returns the rules of sexton.yaml in the order of their names, and
+// ReadAll returns the rules of sexton.yaml in the order of their names, and
 // tells r what is wrong with them.
-func ReadRules(r *config.Reader) []Rule {
+func ReadAll(r *config.Reader) []Rule {
 	entries := config.Section[section](r, config.SweepsSection)
 	if len(entries) == 0 {
 		return nil
@@ -75,7 +75,7 @@ func ReadRules(r *config.Reader) []Rule {
 		if _, taken := rules[name]; taken {
 			r.Reject(r.File(), fmt.Sprintf("has two sweep rules named %q; names ignore case", name))
 		}
-		if !ruleName.MatchString(name) {
+		if !NameShape.MatchString(name) {
 			r.Reject(r.File(), fmt.Sprintf("has a sweep rule named %.70q; a name is up to 63 ASCII letters, digits, - and _", typed))
 			continue
 		}
@@ -84,10 +84,10 @@ func ReadRules(r *config.Reader) []Rule {
 	return slices.SortedFunc(maps.Values(rules), func(a, b Rule) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// FindRule returns the named rule of sexton.yaml, or tells r why not.
-func FindRule(r *config.Reader, name string) Rule {
+// Find returns the rule that --rule names, or tells r why not.
+func Find(r *config.Reader, rules []Rule, name string) Rule {
 	var names []string
-	for _, rule := range RequireRules(r, "--rule") {
+	for _, rule := range rules {
 		if rule.Name == canonicalName(name) {
 			return rule
 		}
@@ -99,9 +99,9 @@ func FindRule(r *config.Reader, name string) Rule {
 	return Rule{}
 }
 
-// RequireRules is [ReadRules] for a flag that cannot do without any.
-func RequireRules(r *config.Reader, flag string) []Rule {
-	rules, missing := ReadRules(r), config.MissingFile(r.File())
+// Require is [ReadAll] for a flag that cannot do without any.
+func Require(r *config.Reader, flag string) []Rule {
+	rules, missing := ReadAll(r), config.MissingFile(r.File())
 	switch {
 	case r.Err() != nil, len(rules) > 0:
 	case missing != "":
@@ -142,7 +142,7 @@ func (e entry) parse(r *config.Reader, name string) Rule {
 	nodes := map[Field]yaml.Node{
 		FieldTable: e.Table, FieldOlderThan: e.OlderThan, FieldBefore: e.Before, FieldAgeProperty: e.AgeProperty,
 		FieldAgeKey: e.AgeKey, FieldPrefix: e.Prefix, FieldFilter: e.Filter, FieldMaxDeletes: e.MaxDeletes,
-		FieldMaxRate: e.MaxRate, fieldEvery: e.Every, fieldDryRun: e.DryRun, fieldShortenedFrom: e.Shortened,
+		FieldMaxRate: e.MaxRate, FieldEvery: e.Every, FieldDryRun: e.DryRun, FieldShortenedFrom: e.Shortened,
 		FieldTables: e.Tables, FieldAccount: e.Account, FieldDrop: e.Drop, FieldAgeRowKey: e.AgeRowKey, FieldAgeFormat: e.AgeFormat,
 	}
 	spell := func(f Field) string { return strings.Replace(string(f), "archive_", "archive.", 1) }

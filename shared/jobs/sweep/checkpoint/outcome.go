@@ -1,13 +1,14 @@
-package sweep
+package checkpoint
 
 import (
 	"cmp"
-	"errors"
+	"slices"
 	"time"
 
 	"sexton/shared/azure/archive"
 	"sexton/shared/azure/table"
 	"sexton/shared/core/fault"
+	"sexton/shared/jobs/sweep/rule"
 )
 
 // Ending is how a run ended.
@@ -43,60 +44,58 @@ type Outcome struct {
 	// Warning names the tables that were left out, or repeats a problem that is no refusal.
 	Warning string `json:"warning,omitempty"`
 	// Problem is why the rule was refused, or could not do a part of its work.
-	Problem *Problem `json:"problem,omitempty"`
+	Problem *fault.Problem `json:"problem,omitempty"`
 	// Error is what ended the run, and RowError why its first failed row failed.
 	Error    *fault.Error `json:"error,omitempty"`
 	RowError *fault.Error `json:"row_error,omitempty"`
-
-	// copies spans the times in the names of the run's archived blobs.
-	copies archive.Window
+	// Copies spans the times in the names of the run's archived blobs.
+	Copies archive.Window `json:"-"`
 }
 
-func (t Target) newOutcome(name string, cutoff, started time.Time) Outcome {
-	return Outcome{
-		Rule: t.Rule.Name, Account: t.Rule.account, Endpoint: t.Endpoint, Table: name, Cutoff: cutoff, DryRun: t.Rule.DryRun,
-		StartedAt: started.UTC().Truncate(time.Millisecond), DurationMS: time.Since(started).Milliseconds(), Ending: Running,
-	}
-}
-
-// NotStarted returns the outcome of a rule that err kept from running.
-func (rule Rule) NotStarted(err error) Outcome {
-	now := time.Now()
-	return Target{Rule: rule}.newOutcome(rule.Table, rule.Cutoff(now).UTC(), now).failedWith(err)
-}
-
-func (o Outcome) failedWith(err error) Outcome {
-	o.Ending, o.Error = Failed, fault.Of(err)
-	if problem, is := errors.AsType[*Problem](err); is {
-		o.Problem = problem
-	}
+// FailedWith returns the outcome of a run that err has ended.
+func (o Outcome) FailedWith(err error) Outcome {
+	o.Ending, o.Error, o.Problem = Failed, fault.Of(err), cmp.Or(fault.ProblemIn(err), o.Problem)
 	return o
 }
 
-// leftWith notes why a run that goes on leaves a part of its work. The problem may be nil.
-func (o Outcome) leftWith(problem *Problem) Outcome {
+// LeftWith notes why a run that goes on leaves a part of its work. The problem may be nil.
+func (o Outcome) LeftWith(problem *fault.Problem) Outcome {
 	if problem != nil {
 		o.Problem, o.Warning = problem, problem.Error()
 	}
 	return o
 }
 
-// add counts another outcome in. Of warnings and errors it keeps the first.
-func (o *Outcome) add(other Outcome) {
-	addCounts(&o.Counts, other.Counts)
+// Add counts another outcome in. Of warnings and errors it keeps the first.
+func (o *Outcome) Add(other Outcome) {
+	o.Counts.Add(other.Counts)
 	o.Archived += other.Archived
 	o.Dropped += other.Dropped
-	o.Problem, o.copies = cmp.Or(o.Problem, other.Problem), o.copies.Union(other.copies)
+	o.Problem, o.Copies = cmp.Or(o.Problem, other.Problem), o.Copies.Union(other.Copies)
 	o.Warning, o.Error, o.RowError = cmp.Or(o.Warning, other.Warning), cmp.Or(o.Error, other.Error), cmp.Or(o.RowError, other.RowError)
 }
 
-func addCounts(total *table.Counts, more table.Counts) {
-	total.Scanned += more.Scanned
-	total.Kept += more.Kept
-	total.Undated += more.Undated
-	total.Selected += more.Selected
-	total.Deleted += more.Deleted
-	total.Changed += more.Changed
-	total.Gone += more.Gone
-	total.Failed += more.Failed
+// After adds the outcome of the pass before. If this pass is complete, it has met the
+// rows that the other left, and they count only here.
+func (o Outcome) After(earlier Outcome) Outcome {
+	if o.Ending == Complete {
+		earlier.Selected -= earlier.Failed + earlier.Changed
+		earlier.Scanned = earlier.Selected
+		earlier.Kept, earlier.Undated, earlier.Changed, earlier.Failed, earlier.RowError = 0, 0, 0, 0, nil
+		earlier.Problem, earlier.Warning = nil, ""
+	}
+	o.Add(earlier)
+	o.StartedAt, o.DurationMS = earlier.StartedAt, o.DurationMS+o.StartedAt.Sub(earlier.StartedAt).Milliseconds()
+	return o
+}
+
+// The causes for which a rule that has run has left a part of its work, beside [rule.NoUsableTime].
+const (
+	DropRefused fault.Cause = "drop_refused"
+	RowsRefused fault.Cause = "rows_refused"
+)
+
+// IsRefusal reports whether there is a problem, and it has kept the rule from starting.
+func IsRefusal(p *fault.Problem) bool {
+	return p != nil && !slices.Contains([]fault.Cause{rule.NoUsableTime, DropRefused, RowsRefused}, p.Cause)
 }

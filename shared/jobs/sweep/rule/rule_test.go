@@ -1,4 +1,4 @@
-package sweep
+package rule
 
 import (
 	"os"
@@ -12,13 +12,18 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"sexton/shared/core/config"
+	"sexton/shared/core/retention"
 )
+
+const day = 24 * time.Hour
+
+var present = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
 func readYAML(t *testing.T, text string) ([]Rule, error) {
 	path := filepath.Join(t.TempDir(), "sexton.yaml")
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	r := config.FromMap(map[string]string{"SEXTON_CONFIG": path}).Reader()
-	rules := ReadRules(r)
+	rules := ReadAll(r)
 	return rules, r.Err()
 }
 
@@ -46,10 +51,10 @@ func TestYAMLReadsTheSameHoweverItIsSaved(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, clean, 1)
 	assert.Equal(t, Rule{
-		Name: "logs", Table: "Logs", DryRun: true, olderThan: period(t, "90d"), ageKey: descendingTicks,
-		prefix: "025", filter: clean[0].filter, maxDeletes: 500, every: 6 * time.Hour,
+		Name: "logs", Table: "Logs", DryRun: true, Keeps: retention.Retention{OlderThan: period(t, "90d")}, ageKey: descendingTicks,
+		Prefix: "025", Filter: clean[0].Filter, MaxDeletes: 500, Every: 6 * time.Hour,
 	}, clean[0])
-	assert.Equal(t, "Level eq 'Debug'", clean[0].filter.String())
+	assert.Equal(t, "Level eq 'Debug'", clean[0].Filter.String())
 
 	for _, edit := range [][]string{
 		{"\n", "\r\n", "sweeps", "\uFEFFsweeps"},
@@ -71,8 +76,8 @@ func TestDefaults(t *testing.T) {
 	rules, err := readYAML(t, "sweeps:\n  b: {table: &t Logs, older_than: 2h}\n  a: {table: *t, before: 2020-01-31}\n")
 	require.NoError(t, err)
 	assert.Equal(t, []Rule{
-		{Name: "a", Table: "Logs", before: time.Date(2020, 1, 31, 0, 0, 0, 0, time.UTC), ageProperty: "Timestamp", maxRate: 10_000, every: day},
-		{Name: "b", Table: "Logs", olderThan: period(t, "2h"), ageProperty: "Timestamp", maxRate: 10_000, every: 2 * time.Hour},
+		{Name: "a", Table: "Logs", Keeps: retention.Retention{Before: time.Date(2020, 1, 31, 0, 0, 0, 0, time.UTC)}, AgeProperty: "Timestamp", MaxRate: 10_000, Every: day},
+		{Name: "b", Table: "Logs", Keeps: retention.Retention{OlderThan: period(t, "2h")}, AgeProperty: "Timestamp", MaxRate: 10_000, Every: 2 * time.Hour},
 	}, rules)
 	for _, text := range []string{"", "# none\n", "sweeps:\n", "sweeps: {}\n", "sweeps: []\n"} {
 		rules, err := readYAML(t, text)
@@ -192,7 +197,7 @@ func TestAValueThatYAMLWouldCutIsRefused(t *testing.T) {
 	for typed, prefix := range map[string]string{`"! a"`: "! a", "a ! b # !": "a ! b", "!!str 025": "025"} {
 		rules, err := readYAML(t, rule+"partition_prefix: "+typed)
 		require.NoError(t, err, typed)
-		assert.Equal(t, prefix, rules[0].prefix)
+		assert.Equal(t, prefix, rules[0].Prefix)
 	}
 }
 
@@ -205,7 +210,7 @@ func TestAPropertyNameHasUpTo255Characters(t *testing.T) {
 
 func TestAgesAsPeopleTypeThem(t *testing.T) {
 	for _, typed := range []string{"36h", "1.5d", "1d 12h", "1d720m", "36h0m0s", "36 hours", "1 day, 12 hours"} {
-		age, err := parseAge(typed)
+		age, err := retention.ParseAge(typed)
 		require.NoError(t, err, typed)
 		assert.Equal(t, 36*time.Hour, age.Fixed(), typed)
 	}
@@ -216,7 +221,7 @@ func TestCutoffsAsPeopleTypeThem(t *testing.T) {
 		"2024-01-02", "2024-1-2", "2024/01/02", "20240102", "2024-01-02T00:00:00Z", "2024-01-02t00:00:00z",
 		"2024-01-02 01:00:00 +01:00", "2024-01-01T19:00-05:00", "2024-01-02T00:00:00.0000000Z",
 	} {
-		cutoff, err := parseCutoff(typed)
+		cutoff, err := retention.ParseDate(typed)
 		require.NoError(t, err, typed)
 		assert.Equal(t, time.Date(2024, 1, 2, 0, 0, 0, 0, time.UTC), cutoff, typed)
 	}
@@ -234,7 +239,7 @@ func TestEveryEditChangesTheHash(t *testing.T) {
 	for _, edit := range edits {
 		rules, err := readYAML(t, strings.NewReplacer(edit...).Replace(cleanYAML))
 		require.NoError(t, err)
-		hashes[rules[0].hash("one account")], hashes[rules[0].hash("another")] = true, true
+		hashes[rules[0].Hash("one account")], hashes[rules[0].Hash("another")] = true, true
 	}
 	assert.Len(t, hashes, 2*len(edits))
 }
@@ -252,7 +257,7 @@ func TestHashesOfReleasedRulesStay(t *testing.T) {
 	} {
 		rules, err := readYAML(t, "sweeps: {logs: {table: Logs, "+fields+"}}")
 		require.NoError(t, err)
-		assert.Equal(t, want, rules[0].hash("https://account.invalid"), fields)
+		assert.Equal(t, want, rules[0].Hash("https://account.invalid"), fields)
 	}
 }
 
@@ -265,21 +270,21 @@ func TestAnAgeMustSayMinutesOrMonths(t *testing.T) {
 	}
 	rules, err := readYAML(t, "sweeps: {a: {table: Logs, older_than: 6MIN, every: 5m}, b: {table: Logs, older_than: 6Mo}}")
 	require.NoError(t, err)
-	assert.Equal(t, []time.Time{present.Add(-6 * time.Minute), present.AddDate(0, -6, 0)}, []time.Time{rules[0].Cutoff(present), rules[1].Cutoff(present)})
-	assert.Equal(t, []time.Duration{5 * time.Minute, day}, []time.Duration{rules[0].every, rules[1].every})
-	assert.Contains(t, rules[1].Describe(earliest), "(6 months ago)")
+	assert.Equal(t, []time.Time{present.Add(-6 * time.Minute), present.AddDate(0, -6, 0)}, []time.Time{rules[0].Keeps.Cutoff(present), rules[1].Keeps.Cutoff(present)})
+	assert.Equal(t, []time.Duration{5 * time.Minute, day}, []time.Duration{rules[0].Every, rules[1].Every})
+	assert.Contains(t, rules[1].Describe(retention.Earliest), "(6 months ago)")
 }
 
 // The schedule starts a pass over if its stored cutoff is later than the rule's.
 func TestACutoffInMonthsNeverGoesBackNorSelectsAYoungRow(t *testing.T) {
 	for _, age := range []string{"1mo", "6mo", "1y", "13mo"} {
-		rule := Rule{olderThan: period(t, age)}
+		rule := Rule{Keeps: retention.Retention{OlderThan: period(t, age)}}
 		var last time.Time
 		for now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC); now.Year() < 2030; now = now.Add(5 * time.Hour) {
-			cutoff := rule.Cutoff(now)
+			cutoff := rule.Keeps.Cutoff(now)
 			require.False(t, cutoff.Before(last), "%s at %s", age, now)
-			require.False(t, rule.olderThan.After(cutoff).After(now), "%s at %s", age, now)
-			require.False(t, cutoff.Before(rule.olderThan.Before(now)), "%s at %s", age, now)
+			require.False(t, rule.Keeps.OlderThan.After(cutoff).After(now), "%s at %s", age, now)
+			require.False(t, cutoff.Before(rule.Keeps.OlderThan.Before(now)), "%s at %s", age, now)
 			last = cutoff
 		}
 	}
@@ -290,6 +295,6 @@ func TestFindRuleSaysWhereTheFileWasLookedFor(t *testing.T) {
 	t.Chdir(folder)
 	require.NoError(t, os.WriteFile("sexton.yml", []byte(cleanYAML), 0o600))
 	r := config.FromMap(nil).Reader()
-	FindRule(r, "logs")
+	Find(r, Require(r, "--rule"), "logs")
 	assert.ErrorContains(t, r.Err(), "sexton.yaml was not found in "+folder+`; that folder has "sexton.yml"`)
 }

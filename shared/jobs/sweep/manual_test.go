@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -10,17 +11,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/azure/table"
+	"sexton/shared/core/config"
+	"sexton/shared/core/fault"
+	"sexton/shared/core/result"
+	"sexton/shared/jobs/sweep/checkpoint"
 	"sexton/shared/testbed/tableserver"
 )
 
 func (h *harness) withCheckpoints(rule Rule, maxDeletes int64) (Outcome, []Outcome) {
-	target, err := rule.Resolve(context.Background(), h.clients())
-	require.NoError(h.t, err)
-	target.Rule.maxDeletes = maxDeletes
-	run, err := target.Resume(context.Background(), h.documents(), h.log)
-	require.NoError(h.t, err)
-	outcome := run.Do(context.Background())
-	return outcome, run.Tables()
+	if maxDeletes > 0 {
+		rule = rule.WithFlags(config.Settings{}.Reader(), Fields{FieldMaxDeletes: fmt.Sprint(maxDeletes)})
+	}
+	run := h.start(rule, true)
+	return h.do(run), run.Tables()
 }
 
 func TestAResumedPassByHandIsFollowedByOneUnderTheNewCutoff(t *testing.T) {
@@ -38,7 +41,7 @@ func TestAResumedPassByHandIsFollowedByOneUnderTheNewCutoff(t *testing.T) {
 			rule := h.rule("logs", Fields{which: "Logs", FieldOlderThan: "90d"})
 			h.withCheckpoints(rule, 10)
 			time.Sleep(2 * day)
-			cutoff := rule.Cutoff(time.Now())
+			cutoff := rule.Keeps.Cutoff(time.Now())
 			outcome, tables := h.withCheckpoints(rule, 0)
 			assert.Equal(t, refused, h.Keys("Logs"))
 			assert.Equal(t, table.Counts{Scanned: 26, Selected: 26, Deleted: 24, Failed: 2}, outcome.Counts)
@@ -58,8 +61,28 @@ func TestMaxDeletesCoversBothPassesOfARunByHand(t *testing.T) {
 			h.withCheckpoints(rule, 10)
 			time.Sleep(2 * day)
 			outcome, _ := h.withCheckpoints(rule, limit)
-			assert.Equal(t, MaxDeletes, outcome.Ending)
+			assert.Equal(t, checkpoint.MaxDeletes, outcome.Ending)
 			assert.Equal(t, limit, outcome.Deleted)
 		})
+	}
+}
+
+func TestRunOf(t *testing.T) {
+	canceled, cancel := context.WithCancel(t.Context())
+	cancel()
+	assert.Equal(t, result.Interrupted, RunOf(canceled, Outcome{Ending: checkpoint.Stopped}).Ending)
+
+	started := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+	for outcome, ending := range map[Outcome]result.Ending{
+		{Ending: checkpoint.Complete}:                                         result.Complete,
+		{Ending: checkpoint.MaxDeletes, DryRun: true}:                         result.Complete,
+		{Ending: checkpoint.MaxDeletes}:                                       result.Incomplete,
+		{Ending: checkpoint.Complete, Counts: table.Counts{Failed: 1}}:        result.Incomplete,
+		{Ending: checkpoint.Stopped}:                                          result.Interrupted,
+		{Ending: checkpoint.Failed, Error: &fault.Error{Cause: fault.Denied}}: result.Failed,
+	} {
+		outcome.Table, outcome.StartedAt, outcome.DurationMS = "Logs", started, 2000
+		want := result.Run{Job: "sweep", Target: "Logs", StartedAt: started, EndedAt: started.Add(2 * time.Second), Ending: ending, Error: outcome.Error}
+		assert.Equal(t, want, RunOf(t.Context(), outcome))
 	}
 }

@@ -1,4 +1,4 @@
-package sweep
+package rule
 
 import (
 	"errors"
@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"sexton/shared/azure/table"
+	"sexton/shared/core/retention"
 	"sexton/shared/jobs/sweep/internal/template"
 )
 
-// timestamp is the property that the service sets at every write.
-const timestamp = "Timestamp"
+// Timestamp is the property that the service sets at every write.
+const Timestamp = "Timestamp"
 
 // keyFormat is how a key holds a time. The zero keyFormat is none.
 type keyFormat struct {
@@ -45,12 +46,10 @@ func parseKeyFormat(text string) (keyFormat, error) {
 	case !parsed.HasTime():
 		return keyFormat{}, errors.New(`must be ticks, descending_ticks or date, or a template with a time, such as "*_{time:yyyy-MM}"`)
 	case !table.ValidKey(parsed.Literals()):
-		return keyFormat{}, errImpossibleKey
+		return keyFormat{}, ErrImpossibleKey
 	}
 	return keyFormat{name: parsed.String(), template: parsed}, nil
 }
-
-var errImpossibleKey = errors.New(`can match no row: a key has at most 1,024 characters, and no / \ # ? or control character`)
 
 func (f keyFormat) isSet() bool { return f.name != "" }
 
@@ -145,9 +144,9 @@ func sinceEpoch(text string, unit time.Duration) time.Time {
 	return time.Time{}
 }
 
-// spans returns the key ranges that can hold rows older than the cutoff.
-func (rule Rule) spans(cutoff time.Time) []table.Span {
-	within := table.Prefix(rule.prefix)
+// Spans returns the key ranges that can hold rows older than the cutoff.
+func (rule Rule) Spans(cutoff time.Time) []table.Span {
+	within := table.Prefix(rule.Prefix)
 	if !rule.ageKey.isSet() {
 		return []table.Span{within}
 	}
@@ -166,19 +165,20 @@ func (rule Rule) spans(cutoff time.Time) []table.Span {
 	return spans
 }
 
-// rowsOf returns the RowKeys of a partition that can be older than the cutoff.
-func (rule Rule) rowsOf(partition string, cutoff time.Time) []table.Range {
+// RowsOf returns the RowKeys of a partition that can be older than the cutoff.
+func (rule Rule) RowsOf(partition string, cutoff time.Time) []table.Range {
 	switch {
 	case rule.ageRowKey.isSet():
 		return rule.ageRowKey.rangesBefore(cutoff)
-	case rule.ageKey.isSet() && rule.judge(table.Row{Key: table.Key{Partition: partition}}, cutoff) != table.Delete:
+	case rule.ageKey.isSet() && rule.Judge(table.Row{Key: table.Key{Partition: partition}}, cutoff) != table.Delete:
 		return nil
 	default:
 		return []table.Range{{}}
 	}
 }
 
-func (rule Rule) timeOf(row table.Row) time.Time {
+// TimeOf returns the time of a row, or the zero time if it has none.
+func (rule Rule) TimeOf(row table.Row) time.Time {
 	switch {
 	case rule.ageKey.isSet():
 		return rule.ageKey.timeOf(row.Partition)
@@ -189,14 +189,14 @@ func (rule Rule) timeOf(row table.Row) time.Time {
 	}
 }
 
-// judge is the one place that decides to delete a row. It checks the prefix and
+// Judge is the one place that decides to delete a row. It checks the prefix and
 // the cutoff itself, rather than relying on the spans or the service.
-func (rule Rule) judge(row table.Row, cutoff time.Time) table.Verdict {
-	moment := rule.timeOf(row)
+func (rule Rule) Judge(row table.Row, cutoff time.Time) table.Verdict {
+	moment := rule.TimeOf(row)
 	switch {
-	case !strings.HasPrefix(row.Partition, rule.prefix):
+	case !strings.HasPrefix(row.Partition, rule.Prefix):
 		return table.Keep
-	case moment.Before(earliest):
+	case moment.Before(retention.Earliest):
 		return table.Undated
 	case moment.Before(cutoff):
 		return table.Delete

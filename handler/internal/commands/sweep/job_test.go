@@ -1,7 +1,6 @@
-package setup_test
+package sweepcmd
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -18,15 +17,15 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"sexton/handler/internal/job"
+	"sexton/shared/azure/host"
 	"sexton/shared/azure/state"
 	"sexton/shared/azure/storage"
-	"sexton/shared/azure/table"
 	"sexton/shared/core/config"
 	"sexton/shared/core/doctor"
 	"sexton/shared/core/fault"
-	"sexton/shared/core/result"
 	"sexton/shared/jobs/sweep"
-	"sexton/shared/jobs/sweep/setup"
+	"sexton/shared/jobs/sweep/rule"
 	"sexton/shared/testbed/azurite"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/tableserver"
@@ -59,39 +58,45 @@ func newHarness(t *testing.T, yaml string) harness {
 	return h
 }
 
-// open returns the session and the error of Read.
-func (h harness) open(t *testing.T) (*setup.Session, error) {
-	c, err := setup.Read(config.FromMap(h.values))
-	session := c.Open()
-	t.Cleanup(session.Close)
-	return session, err
+func (h harness) open(t *testing.T) job.Parts {
+	parts := Job.Open(config.FromMap(h.values), discard)
+	t.Cleanup(parts.Close)
+	return parts
 }
 
-func TestASessionRunsAndLeavesNoGoroutine(t *testing.T) {
+// invoke runs the function once, and returns its summary.
+func invoke(t *testing.T, parts job.Parts) (string, error) {
+	functions, err := parts.Functions()
+	if err != nil {
+		return "", err
+	}
+	summary, err := functions[0].Run(t.Context(), &host.Request{Log: discard})
+	return slog.GroupValue(summary...).String(), err
+}
+
+func TestTheJobRunsAndLeavesNoGoroutine(t *testing.T) {
 	h := newHarness(t, oneRule)
 	servers := goleak.IgnoreCurrent()
-	session, err := h.open(t)
-	require.NoError(t, err)
+	parts := h.open(t)
 	assert.Zero(t, h.blobs.Requests()+h.tables.Stats().Requests)
 
-	for _, finding := range session.Check(t.Context()) {
+	for _, finding := range parts.Check(t.Context()) {
 		assert.Equal(t, doctor.Passed, finding.Verdict, finding)
 	}
-	ran, err := session.RunOnce(t.Context(), discard)
+	ran, err := invoke(t, parts)
 	require.NoError(t, err)
-	assert.EqualValues(t, 3, ran.Deleted)
+	assert.Contains(t, ran, " deleted=3 ")
 	assert.Empty(t, h.tables.Keys("Logs"))
-	assert.Equal(t, result.Run{Job: "sweep", Target: "Logs", StartedAt: ran.Run.StartedAt, EndedAt: ran.Run.EndedAt, Ending: result.Complete}, ran.Run)
 
-	status, err := session.Status(t.Context())
+	status, err := parts.Status(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, sweep.Done, status.Rules[0].State)
+	assert.Equal(t, sweep.Done, status.(statusReport).Rules[0].State)
 
-	session.Close()
+	parts.Close()
 	goleak.VerifyNone(t, servers)
 }
 
-func TestEachMethodFailsOnlyWithTheSettingsThatItNeeds(t *testing.T) {
+func TestEachPartFailsOnlyWithTheSettingsThatItNeeds(t *testing.T) {
 	for label, c := range map[string]struct {
 		yaml, setting, value string
 		failing              []string
@@ -107,11 +112,11 @@ func TestEachMethodFailsOnlyWithTheSettingsThatItNeeds(t *testing.T) {
 		t.Run(label, func(t *testing.T) {
 			h := newHarness(t, c.yaml)
 			h.values[c.setting] = c.value
-			session, readErr := h.open(t)
+			parts := h.open(t)
 			errs := map[string]error{}
-			_, errs["run"] = session.RunOnce(t.Context(), discard)
-			_, errs["status"] = session.Status(t.Context())
-			_, errs["tables"] = session.Tables()
+			_, errs["run"] = invoke(t, parts)
+			_, errs["status"] = parts.Status(t.Context())
+			_, errs["tables"] = sweep.Open(sweep.Config{Settings: config.FromMap(h.values)}).Target(rule.Rule{})
 			var failing []string
 			for method, err := range errs {
 				if err != nil {
@@ -120,16 +125,12 @@ func TestEachMethodFailsOnlyWithTheSettingsThatItNeeds(t *testing.T) {
 				}
 			}
 			assert.ElementsMatch(t, c.failing, failing)
-			assert.Equal(t, readErr, errs["run"])
-			assert.Equal(t, c.yaml != "", session.HasRules())
-
-			// The released functions agree.
-			settings := config.FromMap(h.values)
-			_, err := sweep.ReadSchedule(settings)
-			assert.Equal(t, readErr, err)
-			_, err = sweep.ReadStatus(t.Context(), settings)
-			assert.Equal(t, errs["status"], err)
-			assert.Equal(t, session.Check(t.Context()), sweep.Diagnose(t.Context(), settings))
+			require.Equal(t, c.yaml != "", parts.Timers != nil)
+			if parts.Timers != nil {
+				timers, err := parts.Timers()
+				require.NoError(t, err)
+				assert.Equal(t, errs["run"], timers[0].Err)
+			}
 		})
 	}
 }
@@ -173,8 +174,7 @@ func TestStatusAndDoctorRead200RulesInParallel(t *testing.T) {
 		yaml = append(yaml, fmt.Sprintf("  rule%03d: {table: Logs, older_than: 90d}", i))
 	}
 	h := newHarness(t, strings.Join(yaml, "\n"))
-	session, err := h.open(t)
-	require.NoError(t, err)
+	parts := h.open(t)
 	gateCheckpoints := func() *gate {
 		g := &gate{opened: make(chan struct{})}
 		h.blobs.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
@@ -187,15 +187,15 @@ func TestStatusAndDoctorRead200RulesInParallel(t *testing.T) {
 	}
 
 	checkpoints := gateCheckpoints()
-	status, err := session.Status(t.Context())
+	status, err := parts.Status(t.Context())
 	require.NoError(t, err)
 	checkpoints.assertFilled(t, "the status's checkpoints")
-	require.Len(t, status.Rules, 200)
-	assert.Equal(t, sweep.RuleStatus{Name: "rule199", State: sweep.NotRun}, status.Rules[199])
+	require.Len(t, status.(statusReport).Rules, 200)
+	assert.Equal(t, sweep.RuleStatus{Name: "rule199", State: sweep.NotRun}, status.(statusReport).Rules[199])
 
 	checkpoints, queries := gateCheckpoints(), &gate{opened: make(chan struct{})}
 	h.tables.Intercept(func(tableserver.Request) tableserver.Fault { queries.wait(); return tableserver.Fault{} })
-	findings := session.Check(t.Context())
+	findings := parts.Check(t.Context())
 	checkpoints.assertFilled(t, "doctor's checkpoints")
 	queries.assertFilled(t, "doctor's tables")
 	require.Len(t, findings, 202)
@@ -217,32 +217,11 @@ func TestARunWhosePagingIsStuckFails(t *testing.T) {
 		}
 		service.ServeHTTP(w, r)
 	})
-	session, err := h.open(t)
-	require.NoError(t, err)
-	ran, err := session.RunOnce(t.Context(), discard)
+	parts := h.open(t)
+	ran, err := invoke(t, parts)
 	require.EqualError(t, err, "storage: bad_reply (PagingStuck)")
-	assert.Equal(t, result.Failed, ran.Run.Ending)
+	assert.Contains(t, ran, "rules_failed=1")
 	checkpoint, _ := h.blobs.Get(state.Container, saved.Load().(string))
 	assert.Contains(t, string(checkpoint.Content), `"ending":"error"`)
 	assert.NotContains(t, string(checkpoint.Content), "stuck-token")
-}
-
-func TestRunOf(t *testing.T) {
-	canceled, cancel := context.WithCancel(t.Context())
-	cancel()
-	assert.Equal(t, result.Interrupted, setup.RunOf(canceled, sweep.Outcome{Ending: sweep.Stopped}).Ending)
-
-	started := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
-	for outcome, ending := range map[sweep.Outcome]result.Ending{
-		{Ending: sweep.Complete}:                                         result.Complete,
-		{Ending: sweep.MaxDeletes, DryRun: true}:                         result.Complete,
-		{Ending: sweep.MaxDeletes}:                                       result.Incomplete,
-		{Ending: sweep.Complete, Counts: table.Counts{Failed: 1}}:        result.Incomplete,
-		{Ending: sweep.Stopped}:                                          result.Interrupted,
-		{Ending: sweep.Failed, Error: &fault.Error{Cause: fault.Denied}}: result.Failed,
-	} {
-		outcome.Table, outcome.StartedAt, outcome.DurationMS = "Logs", started, 2000
-		want := result.Run{Job: "sweep", Target: "Logs", StartedAt: started, EndedAt: started.Add(2 * time.Second), Ending: ending, Error: outcome.Error}
-		assert.Equal(t, want, setup.RunOf(t.Context(), outcome))
-	}
 }

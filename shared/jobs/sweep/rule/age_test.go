@@ -1,4 +1,4 @@
-package sweep
+package rule
 
 import (
 	"testing"
@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"sexton/shared/azure/table"
+	"sexton/shared/core/retention"
 )
 
 func TestKeysAreJudgedByTheirTime(t *testing.T) {
@@ -31,7 +32,7 @@ func TestKeysAreJudgedByTheirTime(t *testing.T) {
 	} {
 		for want, keys := range verdicts {
 			for _, key := range keys {
-				assert.Equal(t, want, Rule{ageKey: format}.judge(table.Row{Key: table.Key{Partition: key}}, newYear), "%s %q", format, key)
+				assert.Equal(t, want, Rule{ageKey: format}.Judge(table.Row{Key: table.Key{Partition: key}}, newYear), "%s %q", format, key)
 			}
 		}
 	}
@@ -39,22 +40,22 @@ func TestKeysAreJudgedByTheirTime(t *testing.T) {
 
 func TestADateCountsByTheEndOfItsDay(t *testing.T) {
 	row, midnight := table.Row{Key: table.Key{Partition: "2024-03-05"}}, time.Date(2024, 3, 6, 0, 0, 0, 0, time.UTC)
-	assert.Equal(t, table.Keep, Rule{ageKey: dateKey}.judge(row, midnight.Add(-time.Nanosecond)))
-	assert.Equal(t, table.Delete, Rule{ageKey: dateKey}.judge(row, midnight))
+	assert.Equal(t, table.Keep, Rule{ageKey: dateKey}.Judge(row, midnight.Add(-time.Nanosecond)))
+	assert.Equal(t, table.Delete, Rule{ageKey: dateKey}.Judge(row, midnight))
 }
 
 func TestARowOutsideThePrefixIsKeptEvenIfItIsRead(t *testing.T) {
-	row := table.Row{Key: table.Key{Partition: "us-1"}, Time: earliest}
-	assert.Equal(t, table.Keep, Rule{prefix: "eu-"}.judge(row, time.Now()))
-	assert.Equal(t, table.Delete, Rule{prefix: "us-"}.judge(row, time.Now()))
+	row := table.Row{Key: table.Key{Partition: "us-1"}, Time: retention.Earliest}
+	assert.Equal(t, table.Keep, Rule{Prefix: "eu-"}.Judge(row, time.Now()))
+	assert.Equal(t, table.Delete, Rule{Prefix: "us-"}.Judge(row, time.Now()))
 }
 
 func TestATimeInTheKeyNarrowsTheScan(t *testing.T) {
 	cutoff := time.Date(2024, 3, 6, 12, 0, 0, 0, time.UTC)
-	assert.Equal(t, []table.Span{{Below: "2024-03-06"}, {From: "20240", Below: "20240306"}}, Rule{ageKey: dateKey}.spans(cutoff))
-	assert.Equal(t, []table.Span{{From: "2023", Below: "2024"}}, Rule{ageKey: dateKey, prefix: "2023"}.spans(cutoff))
-	assert.Empty(t, Rule{ageKey: dateKey, prefix: "2025"}.spans(cutoff))
-	assert.Equal(t, []table.Span{{From: "2516925744000000000"}}, Rule{ageKey: descendingTicks}.spans(cutoff))
+	assert.Equal(t, []table.Span{{Below: "2024-03-06"}, {From: "20240", Below: "20240306"}}, Rule{ageKey: dateKey}.Spans(cutoff))
+	assert.Equal(t, []table.Span{{From: "2023", Below: "2024"}}, Rule{ageKey: dateKey, Prefix: "2023"}.Spans(cutoff))
+	assert.Empty(t, Rule{ageKey: dateKey, Prefix: "2025"}.Spans(cutoff))
+	assert.Equal(t, []table.Span{{From: "2516925744000000000"}}, Rule{ageKey: descendingTicks}.Spans(cutoff))
 	assert.Equal(t, []table.Span{{Below: "0638453232000000000"}, {From: "630822816000000000", Below: "638453232000000000"}},
-		Rule{ageKey: ascendingTicks}.spans(cutoff))
+		Rule{ageKey: ascendingTicks}.Spans(cutoff))
 }

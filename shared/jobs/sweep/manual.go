@@ -1,0 +1,157 @@
+package sweep
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"sexton/shared/azure/state"
+	"sexton/shared/core/fault"
+	"sexton/shared/core/parallel"
+	"sexton/shared/core/result"
+	"sexton/shared/jobs/sweep/checkpoint"
+	"sexton/shared/jobs/sweep/rule"
+)
+
+// Manual is one command's sweeps by hand. Each rule gets a [Manual.Plan], which the
+// user confirms, then [Manual.Start] and [Run.Do], and last [Manual.Record].
+type Manual struct {
+	job    *Job
+	stored *byName[*documents]
+	// checkpoints says that the runs share their rules' checkpoints with the schedule.
+	checkpoints bool
+	log         *slog.Logger
+}
+
+// Manual sends no request.
+func (j *Job) Manual(checkpoints bool, log *slog.Logger) *Manual {
+	return &Manual{job: j, stored: j.newDocuments(), checkpoints: checkpoints, log: log}
+}
+
+// documentsOf returns nil if the rule keeps none. Without AzureWebJobsStorage, a sweep from
+// flags makes no container in the table's account, and a rule without a place runs all the same.
+func (m *Manual) documentsOf(r rule.Rule) (*documents, error) {
+	documents, err := m.stored.get(r.Account)
+	if !m.job.hasHost && (r.Name == "" || err != nil) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return documents, nil
+}
+
+// Plan resolves a rule, and makes every check that can refuse it. It only reads.
+// What would stop a real run is only a warning for a dry one.
+func (m *Manual) Plan(ctx context.Context, r rule.Rule) (t Target, warnings []string, err error) {
+	if t, err = m.job.Target(r); err == nil {
+		err = t.resolve(ctx)
+	}
+	if err != nil {
+		return t, nil, err
+	}
+	switch err := m.recall(ctx, &t); {
+	case err == nil:
+	case !r.DryRun:
+		return t, nil, err
+	case fault.ProblemIn(err) != nil:
+		warnings = append(warnings, "a real run would be refused: "+err.Error())
+	default:
+		warnings = append(warnings, "a real run would fail: "+Sentence(r, err))
+	}
+	for _, warning := range t.warnings() {
+		warnings = append(warnings, warning.Error())
+	}
+	err = t.findExclusions(ctx)
+	return t, warnings, err
+}
+
+func (m *Manual) recall(ctx context.Context, t *Target) error {
+	if t.Rule.Name == "" {
+		return nil
+	}
+	documents, err := m.documentsOf(t.Rule)
+	if documents == nil {
+		return err
+	}
+	return documents.recall(ctx, t)
+}
+
+// Start returns the run of a planned target, and tells notify if it makes a container. With checkpoints,
+// that run finishes the rule's unfinished pass, and then does a new one whether it is due or not.
+func (m *Manual) Start(ctx context.Context, t Target, notify func(string)) (*Run, error) {
+	documents, err := m.documentsOf(t.Rule)
+	// A dry run must not count as the rule's pass, nor as its retention.
+	if t.Rule.Name == "" || t.Rule.DryRun || documents == nil && err == nil {
+		return newRun(t, nil, m.log), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	notice, err := documents.prepare(ctx)
+	if notice != "" {
+		notify(notice)
+	}
+	if err == nil {
+		err = documents.keepRetention(ctx, t)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case m.checkpoints:
+		return m.resume(ctx, t, documents.Store)
+	default:
+		return newRun(t, nil, m.log), nil
+	}
+}
+
+func (m *Manual) resume(ctx context.Context, t Target, store checkpoint.Store) (*Run, error) {
+	saved, err := checkpoint.Track(ctx, store, t.Rule, t.hash(), m.log)
+	if err != nil {
+		return nil, err
+	}
+	saved.Search = t.search
+	if len(saved.Remaining) == 0 || !saved.KeepsPass(time.Now(), t.Cutoff) {
+		saved.StartPass(time.Now(), t.Cutoff)
+		return newRun(t, saved, m.log), nil
+	}
+	// The unfinished pass has an earlier cutoff than the one that the user has confirmed.
+	run := newRun(t, saved, m.log)
+	run.nextCutoff = t.Cutoff
+	return run, nil
+}
+
+// Record keeps each table's outcome for `sexton status`, even if ctx has ended. With checkpoints, they are the record.
+func (m *Manual) Record(ctx context.Context, run *Run) error {
+	if run.target.Rule.DryRun || m.checkpoints {
+		return nil
+	}
+	documents, err := m.documentsOf(run.target.Rule)
+	if documents == nil {
+		return err
+	}
+	return parallel.Each(context.WithoutCancel(ctx), slices.Values(run.Tables()), state.ReadsAtOnce, documents.Record)
+}
+
+// NotStarted returns the outcome of a rule that err kept from running.
+func NotStarted(r rule.Rule, err error) Outcome {
+	now := time.Now()
+	return Target{Rule: r, Cutoff: r.Keeps.Cutoff(now).UTC()}.newOutcome(r.Table, now).FailedWith(err)
+}
+
+// RunOf returns the common result fields of a sweep by hand.
+func RunOf(ctx context.Context, outcome Outcome) result.Run {
+	var err error
+	if outcome.Error != nil {
+		err = outcome.Error
+	}
+	rowsLeft := outcome.Failed > 0 || outcome.Problem != nil || outcome.Ending == checkpoint.MaxDeletes && !outcome.DryRun
+	run := result.Run{Job: Name, Target: outcome.Table, StartedAt: outcome.StartedAt}.End(ctx, err, rowsLeft)
+	run.EndedAt = outcome.StartedAt.Add(time.Duration(outcome.DurationMS) * time.Millisecond)
+	// A deadline can stop a run too, and such a run must not read as complete.
+	if outcome.Ending == checkpoint.Stopped && run.Ending == result.Complete {
+		run.Ending = result.Interrupted
+	}
+	return run
+}
