@@ -21,7 +21,7 @@ import (
 	"sexton/shared/jobs/erase/setup"
 	"sexton/shared/jobs/purge"
 	purgesetup "sexton/shared/jobs/purge/setup"
-	sweepsetup "sexton/shared/jobs/sweep/setup"
+	"sexton/shared/jobs/sweep"
 	"sexton/shared/testbed/host"
 	"sexton/shared/testbed/rig"
 )
@@ -104,7 +104,7 @@ func TestTheCodeReadsAndAcceptsEverySetting(t *testing.T) {
 // unknown returns the settings that Sexton would warn of.
 func unknown(t *testing.T, values map[string]string) []config.Problem {
 	t.Helper()
-	known := slices.Concat(purgesetup.Settings, sweepsetup.Settings, setup.Settings, storage.HostAccountSettings)
+	known := slices.Concat(purgesetup.Settings, sweep.Settings, setup.Settings, storage.HostAccountSettings)
 	for function := range triggers(t) {
 		known = append(known, "AzureWebJobs_"+function+"_Disabled")
 	}

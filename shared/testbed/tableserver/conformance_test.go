@@ -22,6 +22,7 @@ import (
 	"sexton/shared/azure/table"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
+	"sexton/shared/core/pace"
 	"sexton/shared/testbed/azurite"
 	"sexton/shared/testbed/tableserver"
 )
@@ -331,7 +332,7 @@ func smallPages(t *testing.T, f fixture) {
 	}
 	seen := map[key]int{}
 	for spans := []table.Span{{}}; len(spans) > 0; {
-		deletion := f.adapter.NewDeletion(table.Plan{Spans: spans, MaxDeletes: 1, DryRun: true, OnSelect: func(row table.Row) { seen[row.Key]++ }})
+		deletion := f.adapter.NewDeletion(table.Plan{Spans: spans, Budget: pace.NewBudget(1), DryRun: true, OnSelect: func(row table.Row) { seen[row.Key]++ }})
 		require.NoError(t, deletion.Run(t.Context()))
 		spans = deletion.Remaining()
 	}
