@@ -80,6 +80,9 @@ func TestPagingThatDoesNotMoveEndsADeletion(t *testing.T) {
 }
 
 func TestPagingThatDoesNotMoveIsNoProofOfAnEmptySpan(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	for circle, most := range map[int64]int64{1: 40, 3: 500, 1 << 60: 20_001} {
 		service := &scriptedPages{page: func(n int64, _ *http.Request) (string, string) { return "", fmt.Sprint(n % circle) }}
 		_, err := service.table(t).HasRows(t.Context(), table.Partition("p"), table.Filter{})
@@ -89,6 +92,9 @@ func TestPagingThatDoesNotMoveIsNoProofOfAnEmptySpan(t *testing.T) {
 }
 
 func TestAFilterMayGiveManyEmptyPagesAndAFewRepeatedTokens(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	service := &scriptedPages{page: func(n int64, _ *http.Request) (string, string) {
 		if n > 21_000 {
 			return "r", ""

@@ -94,6 +94,9 @@ func TestARestoresTimesAreStorages(t *testing.T) {
 }
 
 func TestRestoresRunBesideEachOtherAndLeaveAPartitionItsShare(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		h := newHarness(t, tableserver.Options{PartitionRate: table.PartitionLimit})
 		h.fill("Logs202501", "p", 4000, old)
