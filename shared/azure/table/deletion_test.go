@@ -351,3 +351,17 @@ func TestAPanicBecomesAFault(t *testing.T) {
 		assert.Equal(t, whole, deletion.Remaining())
 	})
 }
+
+func TestABudgetThatAnotherRunHasSpentPassesNoRow(t *testing.T) {
+	withHarness(t, tableserver.Options{}, func(t *testing.T, h harness) {
+		h.fill("p", 3)
+		budget := pace.NewBudget(2)
+		deletion, err := h.run(t, table.Plan{Budget: budget, Judge: func(table.Row) table.Verdict {
+			budget.Take(2)
+			return table.Delete
+		}})
+		require.NoError(t, err)
+		assert.Len(t, h.Keys(name), 3)
+		assert.Equal(t, whole, deletion.Remaining())
+	})
+}

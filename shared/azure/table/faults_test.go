@@ -191,6 +191,9 @@ func TestNoRowGoesWhoseArchiveFails(t *testing.T) {
 }
 
 func TestWithoutARateARunKeepsToTheAccountsLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	withHarness(t, tableserver.LikeAzure(), func(t *testing.T, h harness) {
 		for partition := range 60 {
 			h.fill(fmt.Sprintf("%02x", partition*4), 1000)

@@ -38,8 +38,11 @@ type documents struct {
 func (j *Job) newDocuments() *byName[*documents] {
 	return &byName[*documents]{open: func(account string) (*documents, error) {
 		store, err := j.storeOf(account)
+		if err != nil {
+			return nil, err
+		}
 		rules := slices.DeleteFunc(slices.Clone(j.Rules), func(r rule.Rule) bool { return r.Account != account })
-		return &documents{Store: store, rules: rules}, err
+		return &documents{Store: store, rules: rules}, nil
 	}}
 }
 

@@ -33,13 +33,10 @@ func (j *Job) Manual(checkpoints bool, log *slog.Logger) *Manual {
 // flags makes no container in the table's account, and a rule without a place runs all the same.
 func (m *Manual) documentsOf(r rule.Rule) (*documents, error) {
 	documents, err := m.stored.get(r.Account)
-	if !m.job.hasHost && (r.Name == "" || err != nil) {
-		return nil, nil
+	if m.job.hasHost || r.Name != "" && err == nil {
+		return documents, err
 	}
-	if err != nil {
-		return nil, err
-	}
-	return documents, nil
+	return nil, nil
 }
 
 // Plan resolves a rule, and makes every check that can refuse it. It only reads.
@@ -81,13 +78,16 @@ func (m *Manual) recall(ctx context.Context, t *Target) error {
 // Start returns the run of a planned target, and tells notify if it makes a container. With checkpoints,
 // that run finishes the rule's unfinished pass, and then does a new one whether it is due or not.
 func (m *Manual) Start(ctx context.Context, t Target, notify func(string)) (*Run, error) {
-	documents, err := m.documentsOf(t.Rule)
 	// A dry run must not count as the rule's pass, nor as its retention.
-	if t.Rule.Name == "" || t.Rule.DryRun || documents == nil && err == nil {
+	if t.Rule.Name == "" || t.Rule.DryRun {
 		return newRun(t, nil, m.log), nil
 	}
+	documents, err := m.documentsOf(t.Rule)
 	if err != nil {
 		return nil, err
+	}
+	if documents == nil {
+		return newRun(t, nil, m.log), nil
 	}
 	notice, err := documents.prepare(ctx)
 	if notice != "" {

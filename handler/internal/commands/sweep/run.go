@@ -32,10 +32,10 @@ type planned struct {
 
 func (c *command) run(ctx context.Context) error {
 	sweeps, rules, err := c.open()
-	defer sweeps.Close()
 	if err != nil {
 		return err
 	}
+	defer sweeps.Close()
 	manual := sweeps.Manual(c.all, c.Log())
 	var plans []planned
 	for _, r := range rules {
@@ -74,7 +74,7 @@ func (c *command) readRules(r *config.Reader) (inFile, selected []rule.Rule) {
 	return nil, selected
 }
 
-// open returns the job, and the rules to run under the command line's limits. The caller closes the job even after an error.
+// open returns the job, and the rules to run under the command line's limits. It sends no request.
 func (c *command) open() (*sweep.Job, []rule.Rule, error) {
 	r := c.Settings.Reader()
 	_, named := c.fields[ruleFlag]
