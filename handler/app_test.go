@@ -23,6 +23,7 @@ import (
 	"sexton/shared/core/config"
 	"sexton/shared/durable/hub"
 	"sexton/shared/jobs/purge/dispositions"
+	"sexton/shared/jobs/purge/queue"
 	"sexton/shared/testbed/checkout"
 	"sexton/shared/testbed/host"
 )
@@ -67,8 +68,8 @@ func TestHostFilesAgreeWithTheCode(t *testing.T) {
 			Cardinality: "many", DataType: "binary", MaxMessageBatchSize: dispositions.BatchSize,
 		}
 	}
-	assert.Equal(t, trigger(deleter.Binding, bus.DeletesQueueSetting), app.Triggers[deleter.Name])
-	assert.Equal(t, trigger(aggregator.Binding, bus.ResultsQueueSetting), app.Triggers[aggregator.Name])
+	assert.Equal(t, trigger(deleter.Binding, queue.DeletesSetting), app.Triggers[deleter.Name])
+	assert.Equal(t, trigger(aggregator.Binding, queue.ResultsSetting), app.Triggers[aggregator.Name])
 
 	clock, err := time.Parse(time.TimeOnly, app.FunctionTimeout)
 	require.NoError(t, err)

@@ -13,14 +13,14 @@ import (
 	"sexton/shared/durable/payload"
 	"sexton/shared/jobs/erase/blobs"
 	erasesetup "sexton/shared/jobs/erase/setup"
-	purgesetup "sexton/shared/jobs/purge/setup"
-	sweepsetup "sexton/shared/jobs/sweep/setup"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/sweep"
 )
 
 // The tests read settings through the jobs' own code, and only here. They do not
 // ask `sexton doctor`, which would call the hosts that the settings name.
 
-var jobSettings = slices.Concat(purgesetup.Settings, sweepsetup.Settings, erasesetup.Settings)
+var jobSettings = slices.Concat(purge.Settings, sweep.Settings, erasesetup.Settings)
 
 // problemsOf gives the settings to every job's reader.
 func problemsOf(values map[string]string) []config.Problem {
@@ -28,7 +28,7 @@ func problemsOf(values map[string]string) []config.Problem {
 	r := settings.Reader()
 	storage.ReadAccount(r, table.Settings, storage.Table)
 	storage.ReadAccount(r, blobs.Settings, storage.Blob)
-	_, purgeErr := purgesetup.Read(settings)
+	purgeErr := purge.Read(settings, "").Err()
 	_, databaseErr := erasesetup.ReadDatabase(settings)
 	var problems []config.Problem
 	for _, err := range []error{r.Err(), purgeErr, databaseErr} {
@@ -49,12 +49,12 @@ type purgedHub struct {
 // readPurge returns the hubs by their names, and how long the record of deletes is kept.
 func readPurge(t *testing.T, values map[string]string) (hubs map[string]purgedHub, recordDays int) {
 	t.Helper()
-	read, err := purgesetup.Read(config.FromMap(values))
-	require.NoError(t, err)
+	read := purge.Read(config.FromMap(values), "")
+	require.NoError(t, read.Err())
 	hubs = map[string]purgedHub{}
-	for _, h := range read.Hubs {
-		payloads, timing := h.Payloads.Value, h.Timing.Value
-		hubs[h.Name] = purgedHub{h.Scheduler.Value.TaskHub, payloads.Container, payloads.Unmarked == payload.DeleteUnmarked, timing.RecordDeletes, timing.Window}
+	for _, h := range read.Hubs.All {
+		payloads, tuning := h.Payloads.Value, h.Tuning.Value
+		hubs[h.Name] = purgedHub{h.Scheduler.Value.TaskHub, payloads.Container, payloads.Unmarked == payload.DeleteUnmarked, tuning.RecordDeletes, tuning.Window}
 	}
-	return hubs, read.KeepDays.Value
+	return hubs, read.Hubs.KeepDays.Value
 }

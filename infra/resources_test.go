@@ -12,11 +12,11 @@ import (
 
 	"sexton/functions/aggregator"
 	"sexton/functions/deleter"
-	"sexton/shared/azure/bus"
 	"sexton/shared/core/config"
 	"sexton/shared/durable/hub"
 	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/purge/dispositions"
+	"sexton/shared/jobs/purge/queue"
 )
 
 func isoDuration(t *testing.T, text string) time.Duration {
@@ -28,23 +28,23 @@ func isoDuration(t *testing.T, text string) time.Duration {
 }
 
 func TestTheQueuesSuitThePurge(t *testing.T) {
-	type queue struct {
+	type properties struct {
 		LockDuration, DefaultMessageTimeToLive, DuplicateDetectionHistoryTimeWindow string
 		ForwardDeadLetteredMessagesTo                                               string
 
 		DeadLetteringOnMessageExpiration, RequiresSession, RequiresDuplicateDetection, EnablePartitioning bool
 	}
 	app := deploy(t, everyJob)
-	queues := map[string]queue{}
-	for _, found := range resourcesOf[queue](app, "Microsoft.ServiceBus/namespaces/queues") {
+	queues := map[string]properties{}
+	for _, found := range resourcesOf[properties](app, "Microsoft.ServiceBus/namespaces/queues") {
 		queues[path.Base(found.Name)] = found.Properties
 	}
 	topics := resourcesOf[object](app, "Microsoft.ServiceBus/namespaces/topics")
 	require.Len(t, topics, 1)
 
 	r := config.FromMap(appSettings(t, everyJob)).Reader()
-	names, timing := bus.ReadSettings(r), hub.ReadTuning(r)
-	for name, deadline := range map[string]time.Duration{names.DeletesQueue: deleter.Deadline, names.ResultsQueue: aggregator.Deadline} {
+	names, timing := queue.ReadSettings(r), hub.ReadTuning(r)
+	for name, deadline := range map[string]time.Duration{names.Deletes: deleter.Deadline, names.Results: aggregator.Deadline} {
 		require.Contains(t, queues, name)
 		q := queues[name]
 		assert.GreaterOrEqual(t, isoDuration(t, q.LockDuration), 2*deadline, name)
@@ -53,9 +53,9 @@ func TestTheQueuesSuitThePurge(t *testing.T) {
 		assert.False(t, q.RequiresSession, name)
 		assert.False(t, q.EnablePartitioning, name)
 		assert.Equal(t, path.Base(topics[0].Name), q.ForwardDeadLetteredMessagesTo, name)
-		assert.Equal(t, name == names.DeletesQueue, q.RequiresDuplicateDetection, name)
+		assert.Equal(t, name == names.Deletes, q.RequiresDuplicateDetection, name)
 	}
-	assert.Greater(t, isoDuration(t, queues[names.DeletesQueue].DuplicateDetectionHistoryTimeWindow), timing.RedeliverAfter)
+	assert.Greater(t, isoDuration(t, queues[names.Deletes].DuplicateDetectionHistoryTimeWindow), timing.RedeliverAfter)
 }
 
 type alwaysReady struct {

@@ -13,9 +13,11 @@ import (
 	"sexton/shared/azure/bus"
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/config"
+	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
 	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/queue"
 	"sexton/shared/testbed/host"
 	"sexton/shared/testbed/rig"
 )
@@ -168,8 +170,8 @@ var (
 func TestTheDefaultsAreTheCodes(t *testing.T) {
 	r := config.FromMap(appSettings(t, onlyPurge)).Reader()
 	unset := config.FromMap(nil).Reader()
-	queues, timing := bus.ReadSettings(r), purge.ReadSettings(r)
-	assert.Equal(t, []string{rig.DeletesQueue, rig.ResultsQueue}, []string{queues.DeletesQueue, queues.ResultsQueue})
+	queues, timing := queue.ReadSettings(r), hub.ReadTuning(r)
+	assert.Equal(t, []string{rig.DeletesQueue, rig.ResultsQueue}, []string{queues.Deletes, queues.Results})
 	assert.Equal(t, payload.ReadSettings(unset).Container, payload.ReadSettings(r).Container)
 
 	// Standard gives 1,000 credits a second, and a blob's message is sent and received.
@@ -177,9 +179,9 @@ func TestTheDefaultsAreTheCodes(t *testing.T) {
 	assert.Less(t, 2*timing.MaxRate, 1000)
 
 	maxRate := func(parameters object) int {
-		return purge.ReadSettings(config.FromMap(appSettings(t, parameters)).Reader()).MaxRate
+		return hub.ReadTuning(config.FromMap(appSettings(t, parameters)).Reader()).MaxRate
 	}
-	assert.Equal(t, purge.ReadSettings(unset).MaxRate, maxRate(premiumTier))
+	assert.Equal(t, hub.ReadTuning(unset).MaxRate, maxRate(premiumTier))
 	assert.Zero(t, maxRate(noRateLimit))
 }
 
@@ -232,7 +234,7 @@ func TestAnAppWithoutThePurgeHasItOff(t *testing.T) {
 	r := config.FromMap(settings).Reader()
 	assert.False(t, r.Has(scheduler.ConnectionSetting, scheduler.TaskHubSetting))
 	assert.False(t, payload.HasSettings(r))
-	assert.False(t, purge.HasSettings(r))
+	assert.False(t, purge.Configured(config.FromMap(settings)))
 	assert.False(t, bus.HasConnection(r))
 	assert.Empty(t, resourcesOf[object](deploy(t, sweepAndErase), "Microsoft.ServiceBus/namespaces"))
 }

@@ -15,18 +15,22 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"sexton/shared/azure/host"
+	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
 	"sexton/shared/durable/hub"
+	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge"
 	"sexton/shared/jobs/purge/status"
 )
 
-// scheduler is down until a time.
-type scheduler struct {
+// downScheduler is down until a time.
+type downScheduler struct {
+	purge.Ledger
 	upAt     time.Time
 	reported atomic.Int32
 }
 
-func (s *scheduler) Report(_ context.Context, _ scheduler.Contract, results []scheduler.Result) error {
+func (s *downScheduler) Report(_ context.Context, _ scheduler.Contract, results []scheduler.Result) error {
 	if time.Now().Before(s.upAt) {
 		return &fault.Error{Cause: fault.Network}
 	}
@@ -36,9 +40,11 @@ func (s *scheduler) Report(_ context.Context, _ scheduler.Contract, results []sc
 
 func TestOneOfSeveralHubsKeepsItsResultsThroughAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		quiet, down := slog.New(slog.DiscardHandler), &scheduler{upAt: time.Now().Add(100 * time.Second)}
-		function := ForHubs(map[string]Function{"a": {Hub: "a", Reporter: down, Status: status.NewRecorder(nil, hub.Ref{}, status.Settings{}, quiet), RetryFor: 5 * time.Minute}})
-		message := base64.StdEncoding.EncodeToString([]byte(`{"version":1,"hub":"a","results":[{"row":{"contract":"draft"},"disposition":"deleted"}]}`))
+		quiet, down := slog.New(slog.DiscardHandler), &downScheduler{upAt: time.Now().Add(100 * time.Second)}
+		settings := hub.Config{Name: "a", Tuning: config.Part[hub.Tuning]{Value: hub.Tuning{RedeliverAfter: 5 * time.Minute}}}
+		served := &purge.Hub{Config: settings, Scheduler: down, Status: status.NewRecorder(nil, hub.Ref{}, status.Settings{}, quiet)}
+		function := Function(&purge.Job{Hubs: []*purge.Hub{served}, Refused: make([]purge.Refused, 1)})
+		message := base64.StdEncoding.EncodeToString([]byte(`{"version":1,"hub":"` + string(served.QueueID()) + `","results":[{"row":{"contract":"draft"},"disposition":"deleted"}]}`))
 		reply := httptest.NewRecorder()
 		host.NewHandler(quiet, []host.Function{function}).
 			ServeHTTP(reply, httptest.NewRequest(http.MethodPost, "/"+Name, strings.NewReader(`{"Data":{"messages":["`+message+`"]}}`)))

@@ -10,9 +10,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"sexton/shared/azure/bus"
 	"sexton/shared/azure/host"
 	"sexton/shared/core/fault"
+	"sexton/shared/jobs/purge/queue"
 )
 
 func TestAHubThatHangsHoldsUpOneInvocationForASecond(t *testing.T) {
@@ -32,7 +32,7 @@ func TestAHubThatHangsHoldsUpOneInvocationForASecond(t *testing.T) {
 		})
 		started := time.Now()
 		for range 100 {
-			lanes.Run(t.Context(), slog.New(slog.DiscardHandler), map[bus.Hub][]int{"a": make([]int, 50), "b": make([]int, 50)})
+			lanes.Run(t.Context(), slog.New(slog.DiscardHandler), map[queue.Hub][]int{"a": make([]int, 50), "b": make([]int, 50)})
 		}
 		assert.Equal(t, maxWait+99*10*time.Millisecond, time.Since(started))
 		assert.EqualValues(t, 5000, healthy.Load())
@@ -51,7 +51,7 @@ func TestAPanicCostsOnlyItsHub(t *testing.T) {
 		return nil, nil
 	})
 	synctest.Test(t, func(t *testing.T) {
-		errs := lanes.Run(t.Context(), slog.New(slog.DiscardHandler), map[bus.Hub][]int{"a": {1}, "b": {1}})
+		errs := lanes.Run(t.Context(), slog.New(slog.DiscardHandler), map[queue.Hub][]int{"a": {1}, "b": {1}})
 		assert.True(t, len(errs) == 1 && fault.Is(errs[0], fault.Internal), errs)
 	})
 	assert.True(t, worked)

@@ -20,7 +20,6 @@ import (
 
 	"sexton/shared/azure/blob"
 	"sexton/shared/azure/storage"
-	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
 	"sexton/shared/core/retry"
 )
@@ -73,25 +72,6 @@ type Store struct {
 	made, prepared atomic.Bool
 	// clockOffset is storage's clock minus this machine's, as a duration.
 	clockOffset atomic.Int64
-}
-
-// Open returns the store, or nil when AzureWebJobsStorage is not set or is
-// wrong, which it tells r. It sends no request.
-func Open(r *config.Reader) *Store {
-	account, set := storage.ReadHostAccount(r)
-	if !set || account.Endpoint.Host == "" {
-		return nil
-	}
-	store, err := New(account)
-	if err != nil {
-		r.Reject(storage.HostAccountSetting, "gives no usable account; copy its connection string again")
-	}
-	return store
-}
-
-// New returns the store in AzureWebJobsStorage. It sends no request.
-func New(account storage.Account) (*Store, error) {
-	return Place{Account: account, Setting: storage.HostAccountSetting}.Open()
 }
 
 // Close closes the store's connections.

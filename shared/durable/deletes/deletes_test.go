@@ -1,12 +1,15 @@
 package deletes
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,21 +21,42 @@ import (
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
 	"sexton/shared/durable/hub"
+	"sexton/shared/durable/payload"
 	"sexton/shared/testbed/blobserver"
 )
 
 var (
 	prod  = hub.Ref{ID: "0123456789ab", Name: "prod"}
 	noon  = time.Date(2026, 1, 31, 12, 0, 0, 0, time.UTC)
-	blobs = []Proved{
-		{Blob{"https://one.example", "payloads", "went"}, 5, `"0x1"`, "2026-01-01T00:00:00.0000000Z"},
-		{Blob{"https://two.example", "payloads", "заказ 1/lost"}, 7, `"0x2"`, ""},
-		{Blob{"https://one.example", "payloads", "stayed"}, 9, `"0x3"`, ""},
+	blobs = []payload.Owned{
+		{Address: payload.Address{Account: "https://one.example", Container: "payloads", Name: "went"}, Bytes: 5, ETag: `"0x1"`, VersionID: "2026-01-01T00:00:00.0000000Z"},
+		{Address: payload.Address{Account: "https://two.example", Container: "payloads", Name: "заказ 1/lost"}, Bytes: 7, ETag: `"0x2"`},
+		{Address: payload.Address{Account: "https://one.example", Container: "payloads", Name: "stayed"}, Bytes: 9, ETag: `"0x3"`},
 	}
-	fates = []Outcome{Deleted, Unknown, NotDeleted}
 )
 
-func named(name string) Proved { return Proved{Blob: Blob{Name: name}} }
+func named(name string) payload.Owned { return payload.Owned{Address: payload.Address{Name: name}} }
+
+// account answers a delete as the blob's name says, after it has called before.
+type account struct{ before func() }
+
+func (a account) Delete(_ context.Context, blob payload.Owned) payload.Outcome {
+	if a.before != nil {
+		a.before()
+	}
+	switch blob.Name {
+	case "stayed":
+		return payload.Outcome{Cause: payload.Leased}
+	case "заказ 1/lost":
+		return payload.Failed(context.DeadlineExceeded)
+	case "panics":
+		panic("a defect")
+	}
+	if status, err := strconv.Atoi(strings.TrimPrefix(blob.Name, "refused ")); err == nil && status >= http.StatusBadRequest {
+		return payload.Failed(&fault.Error{Cause: fault.BadRequest, Status: status})
+	}
+	return payload.Outcome{Cause: payload.Deleted}
+}
 
 type harness struct {
 	*testing.T
@@ -45,17 +69,20 @@ func start(t *testing.T) harness {
 	t.Parallel()
 	server := blobserver.Start(blobserver.Options{})
 	t.Cleanup(server.Close)
-	store := state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader())
-	t.Cleanup(store.Close)
+	store := storeIn(t, server)
 	log := NewLog(store, 90, slog.New(slog.DiscardHandler))
 	t.Cleanup(log.Close)
 	return harness{t, server, store, log}
 }
 
-func (h harness) begin(hub hub.Ref, blobs ...Proved) *Batch {
-	batch, err := h.log.Begin(h.Context(), hub, "drain", blobs)
-	require.NoError(h, err)
-	return batch
+func (h harness) deleteIn(storage account, hub hub.Ref, blobs ...payload.Owned) []payload.Outcome {
+	return Deleter{Storage: storage, Log: h.log, Hub: hub, By: "drain"}.Delete(h.Context(), blobs)
+}
+
+// delete also waits for the confirmation.
+func (h harness) delete(hub hub.Ref, blobs ...payload.Owned) {
+	h.deleteIn(account{}, hub, blobs...)
+	require.NoError(h, h.log.Flush(h.Context()))
 }
 
 func (h harness) read(filter Filter) (entries []Entry) {
@@ -79,22 +106,32 @@ func (h harness) golden(name string) string {
 	return string(content)
 }
 
-func (h harness) stored(batch *Batch) string {
-	blob, _ := h.server.Get(state.Container, batch.name)
-	return string(blob.Content)
+func (h harness) onlyPage() (name string, stored blobserver.Blob) {
+	var names []string
+	for name, err := range h.store.Names(h.Context(), Prefix) {
+		require.NoError(h, err)
+		names = append(names, name)
+	}
+	require.Len(h, names, 1)
+	stored, _ = h.server.Get(state.Container, names[0])
+	return names[0], stored
 }
 
 func TestBothWritesKeepTheirFormat(t *testing.T) {
 	h := start(t)
-	batch := h.begin(prod, blobs...)
-	assert.Regexp(t, `^deleted/\d{8}T\d{6}Z-[0-9a-f]{12}-[A-Z2-7]{26}\.90d\.json$`, batch.name)
-	assert.JSONEq(t, h.golden("v1-begun-with-etags"), h.stored(batch))
-	requests := h.server.Requests()
-	batch.Confirm(fates)
-	batch.Confirm(nil)
+	var name string
+	var begun blobserver.Blob
+	var requests int
+	h.deleteIn(account{before: sync.OnceFunc(func() {
+		name, begun = h.onlyPage()
+		requests = h.server.Requests()
+	})}, prod, blobs...)
 	require.NoError(t, h.log.Flush(t.Context()))
+	assert.Regexp(t, `^deleted/\d{8}T\d{6}Z-[0-9a-f]{12}-[A-Z2-7]{26}\.90d\.json$`, name)
+	assert.JSONEq(t, h.golden("v1-begun-with-etags"), string(begun.Content))
 	assert.Equal(t, requests+1, h.server.Requests())
-	assert.JSONEq(t, strings.Replace(h.golden("v1-confirmed"), noon.Format(time.RFC3339), batch.stamp.Written.Format(time.RFC3339), 1), h.stored(batch))
+	_, confirmed := h.onlyPage()
+	assert.JSONEq(t, strings.Replace(h.golden("v1-confirmed"), noon.Format(time.RFC3339), begun.Modified.UTC().Format(time.RFC3339), 1), string(confirmed.Content))
 }
 
 func TestVersionOneIsRead(t *testing.T) {
@@ -102,38 +139,51 @@ func TestVersionOneIsRead(t *testing.T) {
 	later, confirmedAt := noon.Add(time.Hour), noon.Add(2*time.Second)
 	h.server.Put(state.Container, "deleted/20260131T120000Z-d407ad901895-A.json", blobserver.Blob{Content: []byte(h.golden("v1-confirmed")), Modified: confirmedAt})
 	h.server.Put(state.Container, "deleted/20260131T130000Z-d407ad901895-B.json", blobserver.Blob{Content: []byte(h.golden("v1-begun")), Modified: later})
-	crashed := func(blob Proved) Entry { return Entry{Time: later, Hub: prod, By: "drain", Blob: blob.Blob} }
+	crashed := func(blob payload.Owned) Entry {
+		return Entry{Time: later, Hub: prod, By: "drain", Address: blob.Address}
+	}
 	assert.Equal(t, []Entry{
-		{Time: noon, Hub: prod, By: "drain", Blob: blobs[0].Blob, Confirmed: true, ETag: `"0x1"`, Bytes: 5, VersionID: blobs[0].VersionID, ConfirmedAt: confirmedAt},
-		{Time: noon, Hub: prod, By: "drain", Blob: blobs[1].Blob, ETag: `"0x2"`, Bytes: 7},
+		{Time: noon, Hub: prod, By: "drain", Address: blobs[0].Address, Confirmed: true, ETag: `"0x1"`, Bytes: 5, VersionID: blobs[0].VersionID, ConfirmedAt: confirmedAt},
+		{Time: noon, Hub: prod, By: "drain", Address: blobs[1].Address, ETag: `"0x2"`, Bytes: 7},
 		crashed(blobs[0]), crashed(blobs[2]), crashed(blobs[1]),
 	}, h.read(Filter{}))
 }
 
-func TestABatchIsOneWriteAndNoneWithoutBlobs(t *testing.T) {
+func TestABatchIsTwoWritesAndNoneWithoutBlobs(t *testing.T) {
 	h := start(t)
-	h.begin(prod).Confirm(nil)
+	h.delete(prod)
 	assert.Zero(t, h.server.Requests())
-	h.begin(prod, blobs...)
+	h.delete(prod, blobs...)
 	requests := h.server.Requests()
-	h.begin(prod, blobs...)
-	assert.Equal(t, requests+1, h.server.Requests())
+	h.delete(prod, blobs...)
+	assert.Equal(t, requests+2, h.server.Requests())
 }
 
-func TestBeginFailsUnlessThePageIsStored(t *testing.T) {
+func TestNoDeleteIsSentUnlessThePageIsStored(t *testing.T) {
 	h := start(t)
 	for _, status := range []int{http.StatusForbidden, http.StatusOK, http.StatusCreated} {
 		h.server.SetHook(blobserver.Refusing(status, ""))
-		batch, err := h.log.Begin(t.Context(), prod, "drain", blobs)
-		require.Error(t, err, status)
-		batch.Confirm(fates)
+		outcomes := h.deleteIn(account{before: func() { t.Error("a delete was sent after", status) }}, prod, blobs...)
+		require.Len(t, outcomes, len(blobs))
+		for _, outcome := range outcomes {
+			assert.Equal(t, payload.Unrecorded, outcome.Cause, status)
+		}
+	}
+}
+
+// The refusal may be the answer to the SDK's second try, after a first that deleted.
+func TestABlobWhoseDeleteWasRefusedOrPanickedStaysOnRecord(t *testing.T) {
+	h := start(t)
+	h.delete(prod, named("refused 400"), named("refused 403"), named("refused 409"), named("panics"), named("stayed"))
+	assert.Equal(t, []string{"refused 400", "refused 403", "refused 409", "panics"}, h.names(Filter{}))
+	for _, entry := range h.read(Filter{}) {
+		assert.False(t, entry.Confirmed, entry.Name)
 	}
 }
 
 func TestALostAnswerIsNoFailure(t *testing.T) {
 	h := start(t)
-	h.begin(prod, blobs[2]).Confirm(fates[2:])
-	require.NoError(t, h.log.Flush(t.Context()))
+	h.delete(prod, blobs[2])
 	var writes atomic.Int32
 	h.server.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
 		if r.Method == http.MethodPut && writes.Add(1)%2 == 1 {
@@ -143,8 +193,7 @@ func TestALostAnswerIsNoFailure(t *testing.T) {
 		}
 		service.ServeHTTP(w, r)
 	})
-	h.begin(prod, blobs[0]).Confirm(fates[:1])
-	require.NoError(t, h.log.Flush(t.Context()))
+	h.delete(prod, blobs[0])
 	entries := h.read(Filter{})
 	require.Len(t, entries, 1)
 	assert.True(t, entries[0].Confirmed)
@@ -152,13 +201,12 @@ func TestALostAnswerIsNoFailure(t *testing.T) {
 
 func TestAFailedConfirmationIsToldAndLeavesTheNamesOnRecord(t *testing.T) {
 	h := start(t)
-	batch := h.begin(prod, blobs...)
-	h.server.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationFailure"))
-	batch.Confirm(fates)
+	h.deleteIn(account{before: func() { h.server.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationFailure")) }}, prod, blobs...)
 	assert.Equal(t, fault.Denied, fault.Of(h.log.Flush(t.Context())).Cause)
 	require.NoError(t, h.log.Flush(t.Context()))
 	h.server.SetHook(nil)
-	assert.JSONEq(t, h.golden("v1-begun-with-etags"), h.stored(batch))
+	_, stored := h.onlyPage()
+	assert.JSONEq(t, h.golden("v1-begun-with-etags"), string(stored.Content))
 }
 
 func TestPagesAreFoundByStoragesClockWhateverTheMachinesSays(t *testing.T) {
@@ -167,9 +215,9 @@ func TestPagesAreFoundByStoragesClockWhateverTheMachinesSays(t *testing.T) {
 	var times []time.Time
 	for i, step := range []time.Duration{-3 * time.Hour, 4 * time.Minute, 24 * time.Hour, -4 * time.Minute} {
 		h.server.Advance(step)
-		times = append(times, h.begin(prod, named(fmt.Sprint(i))).stamp.Written)
+		h.delete(prod, named(fmt.Sprint(i)))
+		times = append(times, h.read(Filter{Name: fmt.Sprint(i)})[0].Time)
 	}
-	require.NoError(t, h.log.Flush(t.Context()))
 	for i, at := range times {
 		assert.Equal(t, []string{fmt.Sprint(i)}, h.names(Filter{Since: at.Add(time.Millisecond), Until: at}))
 	}
@@ -179,9 +227,9 @@ func TestPagesAreFoundByStoragesClockWhateverTheMachinesSays(t *testing.T) {
 func TestFiltersAcrossManyPages(t *testing.T) {
 	h := start(t)
 	for i := range 2*state.ReadsAtOnce + 1 {
-		h.begin(prod, named(fmt.Sprint("p", i)))
+		h.delete(prod, named(fmt.Sprint("p", i)))
 	}
-	h.begin(hub.Ref{ID: "other", Name: "Test"}, named("t64"))
+	h.delete(hub.Ref{ID: "other", Name: "Test"}, named("t64"))
 	assert.Len(t, h.names(Filter{By: "Drain"}), 2*state.ReadsAtOnce+2)
 	assert.Empty(t, h.names(Filter{By: ByCollect}))
 	assert.ElementsMatch(t, []string{"p64", "t64"}, h.names(Filter{Name: "64"}))
@@ -191,7 +239,7 @@ func TestABadPageCostsOnlyItselfButAnOutageEndsTheListing(t *testing.T) {
 	h := start(t)
 	h.server.Put(state.Container, Prefix+"1.json", blobserver.Blob{Content: []byte(`{"version":1,"containers":[`)})
 	h.server.Put(state.Container, Prefix+"10.json", blobserver.Blob{Content: []byte(`{"version":2}`)})
-	h.begin(prod, blobs[0])
+	h.delete(prod, blobs[0])
 	listed := func() (causes []fault.Cause) {
 		for _, err := range Read(t.Context(), h.store, Filter{}) {
 			if causes = append(causes, ""); err != nil {
@@ -217,8 +265,8 @@ func TestAPageExpiresAfterItsOwnDaysAndTheSettings(t *testing.T) {
 	for _, days := range []int{10, 90, 365} {
 		log := NewLog(h.store, days, slog.New(slog.DiscardHandler))
 		defer log.Close()
-		_, err := log.Begin(t.Context(), prod, "drain", []Proved{named(fmt.Sprint(days))})
-		require.NoError(t, err)
+		Deleter{Storage: account{}, Log: log, Hub: prod, By: "drain"}.Delete(t.Context(), []payload.Owned{named(fmt.Sprint(days))})
+		require.NoError(t, log.Flush(t.Context()))
 	}
 	released := namesFrom(time.Now()) + "-d407ad901895-A.json"
 	h.server.Put(state.Container, released, blobserver.Blob{Content: []byte(h.golden("v1-begun"))})
@@ -243,4 +291,11 @@ func TestAPageExpiresAfterItsOwnDaysAndTheSettings(t *testing.T) {
 		_, exists := h.server.Get(state.Container, name)
 		assert.True(t, exists, name)
 	}
+}
+
+func storeIn(t *testing.T, server *blobserver.Server) *state.Store {
+	store, err := state.ReadPlace(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader(), state.Place{}).Open()
+	require.NoError(t, err)
+	t.Cleanup(store.Close)
+	return store
 }

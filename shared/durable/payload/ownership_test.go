@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"sexton/shared/core/fault"
 	"sexton/shared/testbed/blobserver"
 )
 
@@ -18,7 +17,7 @@ func TestUnmarkedPolicies(t *testing.T) {
 		policy          UnmarkedPolicy
 		container, name string
 		metadata        map[string]string
-		want            fault.Cause
+		want            Cause
 	}{
 		{LeaveUnmarked, payloads, hexName, nil, Unmarked},
 		{RetryUnmarked, payloads, hexName, nil, UnmarkedKept},
@@ -46,7 +45,7 @@ func TestUnmarkedPolicies(t *testing.T) {
 }
 
 func TestTheStatementCoversNoAddedAccount(t *testing.T) {
-	store := Store{unmarked: DeleteUnmarked, scope: scope{container: payloads}}
+	store := Store{unmarked: DeleteUnmarked, scope: Scope{container: payloads}}
 	assert.True(t, store.owns(location{container: payloads, name: hexName}, nil))
 	assert.False(t, store.owns(location{account: 1, container: payloads, name: hexName}, nil))
 }

@@ -13,10 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"sexton/shared/azure/storage"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
-	"sexton/shared/durable/scheduler"
-	"sexton/shared/jobs/purge/dispositions"
 	"sexton/shared/testbed/blobserver"
 )
 
@@ -38,7 +37,7 @@ func start(t *testing.T, extraMarkers string) fixture {
 	t.Helper()
 	server := blobserver.Start(blobserver.Options{})
 	t.Cleanup(server.Close)
-	store, err := Open(settingsOf(t, map[string]string{"PAYLOAD_STORAGE_CONNECTION_STRING": server.ConnectionString(), ExtraMarkersSetting: extraMarkers}))
+	store, err := Open(settingsOf(t, map[string]string{"PAYLOAD_STORAGE_CONNECTION_STRING": server.ConnectionString(), ExtraMarkersSetting: extraMarkers}), storage.ClientOptions(1))
 	require.NoError(t, err)
 	return fixture{server, store, "blob:v2:" + server.Endpoint + "/" + payloads + "/b"}
 }
@@ -62,7 +61,7 @@ func (f fixture) on(method string, hook blobserver.Hook) {
 func TestOnlyTheMarkerProvesOwnership(t *testing.T) {
 	for _, c := range []struct {
 		name, value, extraMarkers string
-		want                      fault.Cause
+		want                      Cause
 	}{
 		{"managed_by", "dts", "", Deleted},
 		{"MANAGED_BY", "dts", "", Deleted},
@@ -75,13 +74,12 @@ func TestOnlyTheMarkerProvesOwnership(t *testing.T) {
 	} {
 		f := start(t, c.extraMarkers)
 		f.Put(payloads, "b", blobserver.Blob{Metadata: map[string]string{c.name: c.value}})
-		preview := f.store.Preview(background, f.token)
+		_, preview := f.store.Check(background, f.token)
 		require.True(t, f.exists())
 		outcome := checkAndDelete(background, f.store, f.token)
 		assert.Equal(t, c.want, outcome.Cause, c)
-		assert.Equal(t, scheduler.Deleted, dispositions.Of(outcome.Cause), c)
 		assert.Equal(t, c.want != Deleted, f.exists(), c)
-		assert.Equal(t, preview.Reason, outcome.Reason, c)
+		assert.Equal(t, preview, outcome, c)
 	}
 }
 
@@ -95,7 +93,7 @@ func TestUploadedBlobGoesInTwoRequestsWithItsSnapshots(t *testing.T) {
 	require.NoError(t, err)
 
 	before := f.Requests()
-	assert.Equal(t, Outcome{Reason: fault.Error{Cause: Deleted}, Reach: Answered, Bytes: 3, ProvedOwned: true}, checkAndDelete(background, f.store, token))
+	assert.Equal(t, Outcome{Cause: Deleted, Reach: Answered, Bytes: 3, ProvedOwned: true}, checkAndDelete(background, f.store, token))
 	assert.Equal(t, 2, f.Requests()-before)
 	assert.Equal(t, Absent, checkAndDelete(background, f.store, token).Cause)
 }
@@ -108,8 +106,8 @@ func TestBlobOverwrittenAfterTheReadStays(t *testing.T) {
 		service.ServeHTTP(w, r)
 	})
 	outcome := checkAndDelete(background, f.store, f.token)
-	assert.Equal(t, fault.Changed, outcome.Cause)
-	assert.Equal(t, scheduler.Retry, dispositions.Of(outcome.Cause))
+	assert.EqualValues(t, fault.Changed, outcome.Cause)
+	assert.True(t, callFailed(outcome))
 	assert.True(t, f.exists())
 }
 
@@ -118,35 +116,35 @@ func TestRepliesOfStorage(t *testing.T) {
 	for _, c := range []struct {
 		status int
 		code   string
-		want   scheduler.Disposition
+		absent bool
 		reach  Reach
 	}{
-		{404, "BlobNotFound", scheduler.Deleted, own},
-		{404, "ContainerNotFound", scheduler.Deleted, own},
-		{404, "ResourceNotFound", scheduler.Retry, accountWide},
-		{404, "", scheduler.Retry, accountWide},
-		{401, "NoAuthenticationInformation", scheduler.Retry, accountWide},
-		{403, "AuthorizationPermissionMismatch", scheduler.Retry, accountWide},
-		{403, "BlobNotFound", scheduler.Retry, accountWide},
-		{408, "", scheduler.Retry, accountWide},
-		{409, "BlobImmutableDueToLegalHold", scheduler.Retry, own},
-		{409, "DirectoryIsNotEmpty", scheduler.Retry, own},
-		{412, "LeaseIdMissing", scheduler.Retry, own},
-		{412, "ConditionNotMet", scheduler.Retry, own},
-		{429, "", scheduler.Retry, accountWide},
-		{304, "", scheduler.Retry, accountWide},
-		{500, "InternalError", scheduler.Retry, accountWide},
-		{503, "ServerBusy", scheduler.Retry, accountWide},
-		{400, "", scheduler.Retry, accountWide},
-		{400, "InvalidHeaderValue", scheduler.Retry, accountWide},
-		{400, "UnsupportedHeader", scheduler.Retry, accountWide},
-		{400, "MissingRequiredHeader", scheduler.Retry, accountWide},
-		{400, "InvalidAuthenticationInfo", scheduler.Retry, accountWide},
-		{400, "AccountRequiresHttps", scheduler.Retry, accountWide},
-		{400, "TlsVersionNotPermitted", scheduler.Retry, accountWide},
-		{400, "InvalidQueryParameterValue", scheduler.Retry, accountWide},
-		{400, "UnheardOf", scheduler.Retry, accountWide},
-		{400, "InvalidUri", scheduler.Retry, accountWide},
+		{404, "BlobNotFound", true, own},
+		{404, "ContainerNotFound", true, own},
+		{404, "ResourceNotFound", false, accountWide},
+		{404, "", false, accountWide},
+		{401, "NoAuthenticationInformation", false, accountWide},
+		{403, "AuthorizationPermissionMismatch", false, accountWide},
+		{403, "BlobNotFound", false, accountWide},
+		{408, "", false, accountWide},
+		{409, "BlobImmutableDueToLegalHold", false, own},
+		{409, "DirectoryIsNotEmpty", false, own},
+		{412, "LeaseIdMissing", false, own},
+		{412, "ConditionNotMet", false, own},
+		{429, "", false, accountWide},
+		{304, "", false, accountWide},
+		{500, "InternalError", false, accountWide},
+		{503, "ServerBusy", false, accountWide},
+		{400, "", false, accountWide},
+		{400, "InvalidHeaderValue", false, accountWide},
+		{400, "UnsupportedHeader", false, accountWide},
+		{400, "MissingRequiredHeader", false, accountWide},
+		{400, "InvalidAuthenticationInfo", false, accountWide},
+		{400, "AccountRequiresHttps", false, accountWide},
+		{400, "TlsVersionNotPermitted", false, accountWide},
+		{400, "InvalidQueryParameterValue", false, accountWide},
+		{400, "UnheardOf", false, accountWide},
+		{400, "InvalidUri", false, accountWide},
 	} {
 		for _, method := range []string{http.MethodHead, http.MethodDelete} {
 			t.Run(fmt.Sprint(method, c.status, c.code), func(t *testing.T) {
@@ -155,7 +153,8 @@ func TestRepliesOfStorage(t *testing.T) {
 				f.Put(payloads, "b", ours)
 				f.on(method, blobserver.Refusing(c.status, c.code))
 				outcome := checkAndDelete(background, f.store, f.token)
-				assert.Equal(t, c.want, dispositions.Of(outcome.Cause))
+				assert.Equal(t, c.absent, outcome.Cause == Absent)
+				assert.Equal(t, !c.absent, callFailed(outcome))
 				assert.Equal(t, c.reach, outcome.Reach)
 				assert.Zero(t, outcome.Bytes)
 				assert.LessOrEqual(t, f.Requests(), 3, "one retry at most")
@@ -166,13 +165,13 @@ func TestRepliesOfStorage(t *testing.T) {
 
 func TestOnlyANameThatAloneIsRefusedIsQuarantined(t *testing.T) {
 	// A letter for each request in turn: r refuses it, and a lets the service answer.
-	for script, want := range map[string]fault.Cause{
+	for script, want := range map[string]Cause{
 		"rarara": RefusedName,
-		"rr":     fault.BadRequest,
-		"rararr": fault.BadRequest,
+		"rr":     Cause(fault.BadRequest),
+		"rararr": Cause(fault.BadRequest),
 		"raaa":   Deleted,
 		"raraaa": Deleted,
-		"ar":     fault.BadRequest,
+		"ar":     Cause(fault.BadRequest),
 	} {
 		f := start(t, "")
 		f.Put(payloads, "b", ours)
@@ -198,7 +197,7 @@ func TestAMissingContainerIsNoControl(t *testing.T) {
 			service.ServeHTTP(w, r)
 		}
 	})
-	assert.Equal(t, scheduler.Retry, checkAndDelete(background, f.store, f.token).Disposition())
+	assert.True(t, callFailed(checkAndDelete(background, f.store, f.token)))
 }
 
 func TestDoubtIsRetry(t *testing.T) {
@@ -225,8 +224,8 @@ func TestDoubtIsRetry(t *testing.T) {
 		f.Put(payloads, "b", ours)
 		f.on(http.MethodHead, c.hook)
 		outcome := checkAndDelete(background, f.store, f.token)
-		assert.Equal(t, c.want, outcome.Cause, name)
-		assert.Equal(t, scheduler.Retry, dispositions.Of(outcome.Cause), name)
+		assert.EqualValues(t, c.want, outcome.Cause, name)
+		assert.True(t, callFailed(outcome), name)
 		assert.True(t, f.exists(), name)
 	}
 }
@@ -237,8 +236,8 @@ func TestTimeoutIsRetry(t *testing.T) {
 	ctx, cancel := context.WithTimeout(background, 50*time.Millisecond)
 	defer cancel()
 	outcome := checkAndDelete(ctx, f.store, f.token)
-	assert.Equal(t, fault.Timeout, outcome.Cause)
-	assert.Equal(t, scheduler.Retry, dispositions.Of(outcome.Cause))
+	assert.EqualValues(t, fault.Timeout, outcome.Cause)
+	assert.True(t, callFailed(outcome))
 }
 
 func TestDeleteWhoseReplyIsLost(t *testing.T) {
@@ -249,7 +248,7 @@ func TestDeleteWhoseReplyIsLost(t *testing.T) {
 		panic(http.ErrAbortHandler)
 	})
 	outcome := checkAndDelete(background, f.store, f.token)
-	assert.Equal(t, scheduler.Retry, dispositions.Of(outcome.Cause))
+	assert.True(t, callFailed(outcome))
 	assert.True(t, outcome.ProvedOwned)
 	assert.Equal(t, Absent, checkAndDelete(background, f.store, f.token).Cause)
 }
@@ -292,8 +291,11 @@ func TestDeniedContainerOfAWiderScopeIsNoOutage(t *testing.T) {
 
 func checkAndDelete(ctx context.Context, store *Store, token string) Outcome {
 	owned, outcome := store.Check(ctx, token)
-	if owned == nil {
+	if !outcome.ProvedOwned {
 		return outcome
 	}
-	return owned.Delete(ctx)
+	return store.Delete(ctx, owned)
 }
+
+// callFailed reports whether the cause is one for which the purge has the tombstone served again.
+func callFailed(o Outcome) bool { return o.Err != nil && (o.FailedWith(o.Err.Cause) || o.StillThere()) }

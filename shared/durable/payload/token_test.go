@@ -16,9 +16,6 @@ import (
 
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/config"
-	"sexton/shared/core/fault"
-	"sexton/shared/durable/scheduler"
-	"sexton/shared/jobs/purge/dispositions"
 )
 
 func TestMain(m *testing.M) {
@@ -53,7 +50,7 @@ func deleteRecorded(t require.TestingT, token string) (Outcome, []*http.Request)
 	var transport recorder
 	options := storage.ClientOptions(1)
 	options.Transport = &transport
-	store, err := OpenWith(settingsOf(t, map[string]string{
+	store, err := Open(settingsOf(t, map[string]string{
 		"PAYLOAD_STORAGE_CONNECTION_STRING": "BlobEndpoint=https://account.invalid;SharedAccessSignature=sig=ours",
 		ContainerSetting:                    "new",
 	}), options)
@@ -91,24 +88,23 @@ func TestTokensThatNameABlob(t *testing.T) {
 
 func TestTokensThatSendNoRequest(t *testing.T) {
 	for _, c := range []struct {
-		disposition scheduler.Disposition
-		cause       fault.Cause
-		tokens      []string
+		cause  Cause
+		tokens []string
 	}{
-		{scheduler.Retry, UnknownPrefix, []string{"", "blob:v9:x", "BLOB:V2:https://account.invalid/new/blob", " " + account + "/new/blob"}},
-		{scheduler.Retry, OutOfScope, []string{
+		{UnknownPrefix, []string{"", "blob:v9:x", "BLOB:V2:https://account.invalid/new/blob", " " + account + "/new/blob"}},
+		{OutOfScope, []string{
 			"blob:v2:http://account.invalid/new/blob", "blob:v2:http://account.invalid:443/new/blob", account + ":8443/new/blob",
 			"blob:v2:https://other.invalid/new/blob", account + ".other.invalid/new/blob",
 			account + "/new-other/blob", account + "/NEW/blob", account + "/new%2f..%2fold/blob", account + "/new%2fa b/blob", account + "/../new/blob",
 		}},
-		{scheduler.Quarantined, LegacyToken, []string{"blob:v1:new:blob"}},
-		{scheduler.Quarantined, MalformedToken, []string{
+		{LegacyToken, []string{"blob:v1:new:blob"}},
+		{MalformedToken, []string{
 			"blob:v2:", "blob:v2:/new/blob", "blob:v2:ftp://account.invalid/new/blob", "blob:v2:https://user@account.invalid/new/blob",
 			account, account + "/new", account + "/new/", account + "//blob", account + "/new/?blob",
 			account + "/new/%zz", account + "/new/%ff", account + "/new/a\nb", account + "/new/blob ",
 		}},
-		{scheduler.Quarantined, OversizedToken, []string{account + "/new/" + strings.Repeat("a", MaxTokenSize), strings.Repeat("a", 300<<10)}},
-		{scheduler.Quarantined, UnsafeName, []string{
+		{OversizedToken, []string{account + "/new/" + strings.Repeat("a", MaxTokenSize), strings.Repeat("a", 300<<10)}},
+		{UnsafeName, []string{
 			account + "/new/../old/blob", account + "/new/folder%2f..%2fblob", account + "/new/./blob", account + "/new/%2E%2e",
 			account + `/new/a\b`, account + "/new/a%5Cb", account + "/old/../new/blob",
 		}},
@@ -116,7 +112,6 @@ func TestTokensThatSendNoRequest(t *testing.T) {
 		for _, token := range c.tokens {
 			outcome, requests := deleteRecorded(t, token)
 			assert.Equal(t, c.cause, outcome.Cause, "%.80q", token)
-			assert.Equal(t, c.disposition, dispositions.Of(outcome.Cause), "%.80q", token)
 			assert.Empty(t, requests, "%.80q", token)
 		}
 	}
@@ -142,7 +137,7 @@ func TestWiderScopes(t *testing.T) {
 		{two, "blob:v2:https://second.invalid/durabletask-payloads/a", location{1, "durabletask-payloads", "a"}},
 		{two, "blob:v2:https://second.invalid/other/a", location{}},
 	} {
-		store, err := Open(settingsOf(t, c.settings))
+		store, err := Open(settingsOf(t, c.settings), storage.ClientOptions(1))
 		require.NoError(t, err)
 		got, cause := store.scope.locate(c.token)
 		assert.Equal(t, c.want, got, c.token)
@@ -153,7 +148,10 @@ func TestWiderScopes(t *testing.T) {
 // checkToken holds the requests against a reading of the token that shares no code with the product's.
 func checkToken(t require.TestingT, token string) {
 	outcome, requests := deleteRecorded(t, token)
-	require.Equal(t, len(requests) == 2, dispositions.Of(outcome.Cause) == scheduler.Deleted)
+	require.Equal(t, len(requests) == 2, outcome.Cause == Deleted)
+	if outcome.Cause != Deleted {
+		require.Contains(t, []Cause{UnknownPrefix, OutOfScope, LegacyToken, MalformedToken, OversizedToken, UnsafeName}, outcome.Cause)
+	}
 	for _, request := range requests {
 		text, _, _ := strings.Cut(token, "#")
 		text, _, _ = strings.Cut(text, "?")

@@ -31,7 +31,7 @@ func TestFailingRowsStarveADrainOnlyIfTheyFillTheClampedWindow(t *testing.T) {
 				if n < c.failing {
 					return outcome(payload.Leased, payload.Answered)
 				}
-				return allDeleted(n)
+				return deleted(n)
 			})
 			require.NoError(t, err)
 			assert.Equal(t, OnlyFailing, summary.Ending, name)
@@ -58,7 +58,7 @@ func TestAClampedBacklogOverflows(t *testing.T) {
 		ledger.clamp, settings.MaxRate, settings.OverflowRate = 500, 400, 1000
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		defer cancel()
-		summary, err := NewFetcher(ledger, settings).RunWithOverflow(ctx, ledger.resolve, ledger.resolve)
+		summary, err := fetcherOf(ledger, settings).Run(ctx, ledger.resolve, ledger.resolve)
 		require.NoError(t, err)
 		assert.Greater(t, summary.Overflowed, 5000)
 	})

@@ -2,7 +2,6 @@ package purge
 
 import (
 	"context"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,19 +16,24 @@ import (
 	"sexton/shared/durable/payload"
 	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/purge/dispositions"
+	"sexton/shared/jobs/purge/leftovers"
 )
 
-// drain gives the nth row the outcome of n, after two round trips.
+const maxOutage = time.Minute
+
+// drain gives the nth tombstone the outcome of n, after two round trips.
 func drain(ctx context.Context, ledger *fakeLedger, settings hub.Tuning, maxDeletes int, of func(n int) payload.Outcome) (DrainSummary, error) {
-	settler := Settler{Reporter: ledger, Observe: func(dispositions.Batch) {}, Deleter: Deleter{Record: recordNowhere, Delete: func(_ context.Context, token string) payload.Outcome {
+	return drainHub(ctx, hubOf(ledger, settings, allDeleted, func(_ context.Context, n int) payload.Outcome {
 		time.Sleep(2 * roundTrip)
-		n, _ := strconv.Atoi(token)
 		return of(n)
-	}}}
-	return NewDrain(NewFetcher(ledger, settings), settler, quiet, maxDeletes).Run(ctx)
+	}), newDeleteLimit(int64(maxDeletes)))
 }
 
-func allDeleted(int) payload.Outcome { return outcome(payload.Deleted, payload.Answered) }
+func drainHub(ctx context.Context, h *Hub, limit *deleteLimit) (DrainSummary, error) {
+	return (&hubDrain{hub: h, log: quiet, maxOutage: maxOutage, limit: limit, progress: newDrainProgress()}).run(ctx)
+}
+
+func deleted(int) payload.Outcome { return outcome(payload.Deleted, payload.Answered) }
 
 func TestDrainEndsThoughRowsAlwaysFail(t *testing.T) {
 	for _, c := range []struct {
@@ -50,10 +54,10 @@ func TestDrainEndsThoughRowsAlwaysFail(t *testing.T) {
 				if n < c.failing {
 					return outcome(payload.Leased, payload.Answered)
 				}
-				return allDeleted(n)
+				return deleted(n)
 			})
 			require.NoError(t, err)
-			assert.Equal(t, map[fault.Cause]int64{payload.Leased: int64(c.failing), payload.Deleted: int64(8000 - c.failing)}, summary.Causes, c)
+			assert.Equal(t, map[payload.Cause]int64{payload.Leased: int64(c.failing), payload.Deleted: int64(8000 - c.failing)}, summary.Causes, c)
 			assert.Equal(t, c.ending, summary.Ending, c)
 			assert.Equal(t, c.failing, len(ledger.rows), c)
 		})
@@ -64,7 +68,7 @@ func TestDrainEndsThoughAResultIsAlwaysRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ledger := newLedger(1)
 		ledger.refuseReport = func([]scheduler.Result) error { return failure(fault.BadRequest) }
-		summary, err := drain(t.Context(), ledger, defaults, 0, allDeleted)
+		summary, err := drain(t.Context(), ledger, defaults, 0, deleted)
 		require.NoError(t, err)
 		assert.Equal(t, OnlyFailing, summary.Ending)
 		assert.Equal(t, 1, summary.Unreported)
@@ -84,9 +88,9 @@ func TestMaxDeletesIsReachedAndNeverPassed(t *testing.T) {
 					gone.Add(1)
 				}
 				if n%7 == 0 {
-					return payload.Outcome{Reason: fault.Error{Cause: fault.Timeout}, Reach: payload.AccountFailed, ProvedOwned: true}
+					return deleteFailed(fault.Timeout)
 				}
-				return allDeleted(n)
+				return deleted(n)
 			})
 			require.NoError(t, err)
 			assert.Equal(t, LimitReached, summary.Ending)
@@ -105,7 +109,7 @@ func TestInterruptedDrainReportsWhatItDeleted(t *testing.T) {
 			if gone.Add(1) == 1500 {
 				interrupt()
 			}
-			return allDeleted(n)
+			return deleted(n)
 		})
 		require.NoError(t, err)
 		assert.Equal(t, Interrupted, summary.Ending)
@@ -118,7 +122,7 @@ func TestInterruptedDrainReportsWhatItDeleted(t *testing.T) {
 func TestOutageStopsADrainEarly(t *testing.T) {
 	for _, rows := range []int{5, 50_000} {
 		synctest.Test(t, func(t *testing.T) {
-			summary, err := drain(t.Context(), newLedger(rows), defaults, 0, func(int) payload.Outcome { return outcome(fault.Denied, payload.AccountFailed) })
+			summary, err := drain(t.Context(), newLedger(rows), defaults, 0, func(int) payload.Outcome { return readFailed(fault.Denied) })
 			assert.True(t, fault.Is(err, fault.Denied), err)
 			assert.Equal(t, Failed, summary.Ending)
 			assert.LessOrEqual(t, summary.With(scheduler.Retry), int64(2*scheduler.MaxWindow))
@@ -137,7 +141,7 @@ func TestSlowOrFailingSchedulerIsNotTakenForTheEnd(t *testing.T) {
 				time.Sleep(7 * time.Second)
 				return fetchErr
 			}
-			summary, err := drain(t.Context(), ledger, defaults, 0, allDeleted)
+			summary, err := drain(t.Context(), ledger, defaults, 0, deleted)
 			assert.Equal(t, fetchErr, err)
 			assert.Equal(t, want, summary.Ending)
 		})
@@ -151,7 +155,7 @@ func TestRoleThatOnlyReadsStopsADrainEarly(t *testing.T) {
 				if n%50 == 0 {
 					return outcome(payload.Absent, payload.Answered)
 				}
-				return deleteDenied
+				return deleteFailed(fault.Denied)
 			})
 			assert.True(t, fault.Is(err, fault.Denied), err)
 			assert.LessOrEqual(t, summary.With(scheduler.Retry), int64(mostTried))
@@ -167,13 +171,13 @@ func TestAnOutageIsWaitedOutForTheStatedTime(t *testing.T) {
 				summary, _ := drain(t.Context(), ledger, defaults, 0, func(n int) payload.Outcome {
 					// The outage reaches the blobs of a batch one by one.
 					if since := time.Since(begins); since > time.Duration(n%100)*time.Millisecond && since < outage {
-						return outcome(cause, payload.AccountFailed)
+						return readFailed(cause)
 					}
-					return allDeleted(n)
+					return deleted(n)
 				})
 				assert.Equal(t, want, summary.Ending, cause, outage)
 				assert.Equal(t, want == NothingDue, len(ledger.rows) == 0, cause, outage)
-				assert.Less(t, time.Since(begins), DefaultMaxOutage+15*time.Second)
+				assert.Less(t, time.Since(begins), maxOutage+15*time.Second)
 			})
 		}
 	}
@@ -189,7 +193,7 @@ func TestASchedulerThatIsBrieflyDownIsWaitedOut(t *testing.T) {
 			return nil
 		}
 		ledger.refuse, ledger.refuseReport = func(int) error { return down() }, func([]scheduler.Result) error { return down() }
-		summary, err := drain(t.Context(), ledger, defaults, 0, allDeleted)
+		summary, err := drain(t.Context(), ledger, defaults, 0, deleted)
 		require.NoError(t, err)
 		assert.Equal(t, NothingDue, summary.Ending)
 		assert.Zero(t, summary.Unreported)
@@ -201,13 +205,13 @@ func TestBlobsThatAlwaysFailDoNotHoldADrainUp(t *testing.T) {
 		started := time.Now()
 		summary, err := drain(t.Context(), newLedger(8000), defaults, 0, func(n int) payload.Outcome {
 			if n%160 == 7 {
-				return outcome(fault.ServerError, payload.AccountFailed)
+				return readFailed(fault.ServerError)
 			}
-			return allDeleted(n)
+			return deleted(n)
 		})
 		require.NoError(t, err)
-		assert.Equal(t, map[fault.Cause]int64{payload.Deleted: 7950, fault.ServerError: 50}, summary.Causes)
-		assert.Less(t, time.Since(started), DefaultMaxOutage)
+		assert.Equal(t, map[payload.Cause]int64{payload.Deleted: 7950, payload.Cause(fault.ServerError): 50}, summary.Causes)
+		assert.Less(t, time.Since(started), maxOutage)
 	})
 }
 
@@ -239,7 +243,7 @@ func TestRowsThatSucceedOnASecondTryKeepADrainGoing(t *testing.T) {
 			if tries[n].Add(1) == 1 {
 				return outcome(payload.Leased, payload.Answered)
 			}
-			return allDeleted(n)
+			return deleted(n)
 		})
 		require.NoError(t, err)
 		assert.Equal(t, NothingDue, summary.Ending)
@@ -251,31 +255,40 @@ func TestHubsThatHangHoldUpNoOther(t *testing.T) {
 	for _, maxDeletes := range []int{0, 2000} {
 		synctest.Test(t, func(t *testing.T) {
 			const hubs = 7
-			shares, options := NewShares(defaults, make([]hub.Tuning, hubs)), DrainOptions{Limit: NewDeleteLimit(maxDeletes), MaxOutage: DefaultMaxOutage}
-			drainOf := func(work func(context.Context, string) payload.Outcome) *Drain {
-				ledger := newLedger(2000)
-				settler := Settler{Reporter: ledger, Observe: func(dispositions.Batch) {}, Deleter: Deleter{Record: recordNowhere, Delete: work, Preview: work}}
-				return NewDrainWith(shares.Fetcher(ledger, defaults), settler, quiet, options)
+			shares, limit := newShares(defaults, make([]hub.Tuning, hubs)), newDeleteLimit(int64(maxDeletes))
+			drainWith := func(ctx context.Context, work script) (DrainSummary, error) {
+				h := hubOf(newLedger(2000), defaults, work, work)
+				h.fetcher = shares.Fetcher(h.Scheduler, defaults)
+				return drainHub(ctx, h, limit)
 			}
 			hanging, stop := context.WithCancel(t.Context())
 			var others sync.WaitGroup
 			for range hubs - 1 {
 				others.Go(func() {
-					_, _ = drainOf(func(ctx context.Context, _ string) payload.Outcome {
+					_, _ = drainWith(hanging, func(ctx context.Context, _ int) payload.Outcome {
 						<-ctx.Done()
-						return outcome(fault.Timeout, payload.AccountFailed)
-					}).Run(hanging)
+						return readFailed(fault.Timeout)
+					})
 				})
 			}
 			time.Sleep(time.Second / 2)
 			started := time.Now()
-			summary, err := drainOf(func(context.Context, string) payload.Outcome { return allDeleted(0) }).Run(t.Context())
+			summary, err := drainWith(t.Context(), allDeleted)
 			require.NoError(t, err)
 			assert.EqualValues(t, 2000, summary.Causes[payload.Deleted])
 			assert.Less(t, time.Since(started), 3*time.Second)
 			stop()
 			others.Wait()
 		})
+	}
+}
+
+func failingUntil(end time.Time, cause fault.Cause) fakeJournal {
+	return func([]leftovers.Leftover) error {
+		if time.Now().Before(end) {
+			return failure(cause)
+		}
+		return nil
 	}
 }
 
@@ -294,46 +307,33 @@ func TestABusyRecordIsWaitedOutForTheStatedTime(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ledger, started := newLedger(3000), time.Now()
-			settler := Settler{Reporter: ledger, Observe: func(dispositions.Batch) {}, Deleter: Deleter{
-				Delete: func(_ context.Context, token string) payload.Outcome {
-					if n, _ := strconv.Atoi(token); n%c.everyNth != 0 {
-						return allDeleted(n)
-					}
-					return outcome(payload.Unmarked, payload.Answered)
-				},
-				Record: func(context.Context, []Leftover) error {
-					if time.Since(started) < c.outage {
-						return failure(c.cause)
-					}
-					return nil
-				},
-			}}
-			_, err := NewDrain(NewFetcher(ledger, defaults), settler, quiet, 0).Run(t.Context())
-			assert.Equal(t, !c.wantWaitOut, fault.Is(err, payload.Unrecorded), c)
+			h := hubOf(ledger, defaults, func(_ context.Context, n int) payload.Outcome {
+				if n%c.everyNth != 0 {
+					return deleted(n)
+				}
+				return outcome(payload.Unmarked, payload.Answered)
+			}, allDeleted)
+			h.leftovers = failingUntil(started.Add(c.outage), c.cause)
+			_, err := drainHub(t.Context(), h, nil)
+			assert.Equal(t, !c.wantWaitOut, fault.Is(err, fault.Cause(payload.Unrecorded)), c)
 			assert.Equal(t, c.wantWaitOut, len(ledger.rows) == 0, c)
-			assert.Less(t, time.Since(started), DefaultMaxOutage+15*time.Second)
+			assert.Less(t, time.Since(started), maxOutage+15*time.Second)
 		})
 	}
 }
 
 func TestWaitingForTheRecordDeletesNothingBeyondTheLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ledger, started := newLedger(10), time.Now()
-		var gone atomic.Int64
-		settler := Settler{Reporter: ledger, Observe: func(dispositions.Batch) {}, Deleter: Deleter{
-			// The container is restored right after the reads.
-			Preview: func(context.Context, string) payload.Outcome {
-				return payload.Outcome{Reason: fault.Error{Cause: payload.Absent, Code: NoContainerCode}, Reach: payload.Answered}
-			},
-			Delete: func(context.Context, string) payload.Outcome { return allDeleted(int(gone.Add(1))) },
-			Record: func(context.Context, []Leftover) error {
-				if time.Since(started) < time.Second {
-					return failure(fault.Throttled)
-				}
-				return nil
-			},
-		}}
-		summary, err := NewDrain(NewFetcher(ledger, defaults), settler, quiet, 1).Run(t.Context())
+		var reads, gone atomic.Int64
+		h := hubOf(newLedger(10), defaults, func(_ context.Context, n int) payload.Outcome {
+			// The container is restored right after the first reads.
+			if reads.Add(1) > 10 {
+				return deleted(n)
+			}
+			return payload.Outcome{Cause: payload.Absent, Err: &fault.Error{Cause: fault.NotFound}, Reach: payload.Answered}
+		}, func(context.Context, int) payload.Outcome { return deleted(int(gone.Add(1))) })
+		h.leftovers = failingUntil(time.Now().Add(time.Second), fault.Throttled)
+		summary, err := drainHub(t.Context(), h, newDeleteLimit(1))
 		require.NoError(t, err)
 		assert.EqualValues(t, 10, summary.ContainerMissing)
 		assert.Zero(t, gone.Load())

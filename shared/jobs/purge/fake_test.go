@@ -13,6 +13,8 @@ import (
 	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
 	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge/leftovers"
+	"sexton/shared/jobs/purge/status"
 )
 
 // These tests run on synctest's clock, so their pauses take no time.
@@ -26,11 +28,59 @@ var (
 
 func failure(cause fault.Cause) error { return &fault.Error{Cause: cause} }
 
-func outcome(cause fault.Cause, reach payload.Reach) payload.Outcome {
-	return payload.Outcome{Reason: fault.Error{Cause: cause}, Reach: reach, ProvedOwned: cause == payload.Deleted || cause == payload.Leased}
+func outcome(cause payload.Cause, reach payload.Reach) payload.Outcome {
+	return payload.Outcome{Cause: cause, Reach: reach, ProvedOwned: cause == payload.Deleted || cause == payload.Leased}
 }
 
-var deleteDenied = payload.Outcome{Reason: fault.Error{Cause: fault.Denied}, Reach: payload.AccountFailed, ProvedOwned: true}
+// readFailed is a failure that any blob would have met.
+func readFailed(cause fault.Cause) payload.Outcome {
+	failed := payload.Failed(failure(cause))
+	failed.Reach = payload.AccountFailed
+	return failed
+}
+
+func deleteFailed(cause fault.Cause) payload.Outcome {
+	failed := readFailed(cause)
+	failed.ProvedOwned = true
+	return failed
+}
+
+// script gives the outcome of the blob of the nth tombstone.
+type script func(ctx context.Context, n int) payload.Outcome
+
+func allDeleted(context.Context, int) payload.Outcome {
+	return outcome(payload.Deleted, payload.Answered)
+}
+
+// fakePayloads deletes the blobs that its check proves to be ours.
+type fakePayloads struct {
+	Payloads
+	check, delete script
+}
+
+func (p fakePayloads) Check(ctx context.Context, token string) (payload.Owned, payload.Outcome) {
+	n, _ := strconv.Atoi(token)
+	return payload.Owned{Bytes: int64(n)}, p.check(ctx, n)
+}
+
+func (p fakePayloads) Delete(ctx context.Context, blob payload.Owned) payload.Outcome {
+	return p.delete(ctx, int(blob.Bytes))
+}
+
+type fakeJournal func([]leftovers.Leftover) error
+
+func (j fakeJournal) Record(_ context.Context, staying []leftovers.Leftover) error { return j(staying) }
+
+func fetcherOf(ledger Ledger, settings hub.Tuning) *Fetcher {
+	return newShares(settings, []hub.Tuning{settings}).Fetcher(ledger, settings)
+}
+
+func hubOf(ledger *fakeLedger, settings hub.Tuning, check, del script) *Hub {
+	return &Hub{
+		Scheduler: ledger, Status: status.NewRecorder(nil, hub.Ref{}, status.Settings{}, quiet), tuning: settings, fetcher: fetcherOf(ledger, settings),
+		payloads: fakePayloads{check: check, delete: del}, leftovers: fakeJournal(func([]leftovers.Leftover) error { return nil }),
+	}
+}
 
 func tombstones(n int) []scheduler.Tombstone {
 	rows := make([]scheduler.Tombstone, n)
@@ -115,7 +165,7 @@ func (l *fakeLedger) resolve(ctx context.Context, rows []scheduler.Tombstone) er
 	time.Sleep(4 * roundTrip)
 	results := make([]scheduler.Result, len(rows))
 	for i, row := range rows {
-		results[i] = scheduler.Result{row.ID, scheduler.Deleted}
+		results[i] = scheduler.Result{ID: row.ID, Disposition: scheduler.Deleted}
 	}
 	return l.Report(ctx, scheduler.Draft, results)
 }

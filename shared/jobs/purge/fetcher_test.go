@@ -22,7 +22,7 @@ import (
 func runFor(t *testing.T, budget time.Duration, ledger Ledger, settings hub.Tuning, publish Publish) (FetchSummary, error) {
 	ctx, cancel := context.WithTimeout(t.Context(), budget)
 	defer cancel()
-	return NewFetcher(ledger, settings).Run(ctx, publish)
+	return fetcherOf(ledger, settings).Run(ctx, publish, nil)
 }
 
 func ignore(context.Context, []scheduler.Tombstone) error { return nil }
@@ -78,7 +78,7 @@ func TestHubsThatShareTheDeletersRepeatATombstoneAtMostSixTimes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const rows = 2500
 		hubs := slices.Repeat([]hub.Tuning{defaults}, 8)
-		shares, instances := NewShares(defaults, hubs), semaphore.NewWeighted(8)
+		shares, instances := newShares(defaults, hubs), semaphore.NewWeighted(8)
 		var fetched atomic.Int64
 		var runs sync.WaitGroup
 		for _, settings := range hubs {
@@ -89,7 +89,7 @@ func TestHubsThatShareTheDeletersRepeatATombstoneAtMostSixTimes(t *testing.T) {
 					time.Sleep(time.Duration(len(batch)) * 3 * time.Millisecond)
 					instances.Release(1)
 					return ledger.resolve(ctx, batch)
-				})
+				}, nil)
 				assert.NoError(t, err)
 				fetched.Add(int64(summary.Fetched))
 			})
@@ -106,7 +106,7 @@ func TestOverflowTakesOnlyWhatABacklogBringsBeyondTheQueue(t *testing.T) {
 			settings.MaxRate, settings.OverflowRate = 400, 1000
 			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 			defer cancel()
-			summary, err := NewFetcher(ledger, settings).RunWithOverflow(ctx, ledger.resolve, ledger.resolve)
+			summary, err := fetcherOf(ledger, settings).Run(ctx, ledger.resolve, ledger.resolve)
 			require.NoError(t, err)
 			assert.InDelta(t, want.queued, summary.Published-summary.Overflowed, 0.04*float64(want.queued))
 			assert.InDelta(t, want.overflowed, summary.Overflowed, 0.04*float64(want.overflowed))
@@ -119,14 +119,14 @@ func TestHubsShareTheRateFairly(t *testing.T) {
 		app, slow := defaults, defaults
 		app.MaxRate, slow.MaxRate = 400, 40
 		hubs := []hub.Tuning{app, app, slow}
-		shares, published := NewShares(app, hubs), make([]int, len(hubs))
+		shares, published := newShares(app, hubs), make([]int, len(hubs))
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 		defer cancel()
 		var runs sync.WaitGroup
 		for i, settings := range hubs {
 			runs.Go(func() {
 				ledger := newLedger(9000)
-				summary, _ := shares.Fetcher(ledger, settings).Run(ctx, ledger.resolve)
+				summary, _ := shares.Fetcher(ledger, settings).Run(ctx, ledger.resolve, nil)
 				published[i] = summary.Published
 			})
 		}
@@ -198,7 +198,7 @@ func TestFetchThatIsTooLargeHalvesItsLimit(t *testing.T) {
 }
 
 func TestFailingFetches(t *testing.T) {
-	for cause, fetches := range map[fault.Cause]int{PurgeOff: 1, Unsupported: 1, InterimContract: 1, fault.Denied: 1, fault.Network: maxFetchFailures} {
+	for cause, fetches := range map[fault.Cause]int{scheduler.PurgeOff: 1, scheduler.Unsupported: 1, scheduler.InterimContract: 1, fault.Denied: 1, fault.Network: maxFetchFailures} {
 		synctest.Test(t, func(t *testing.T) {
 			ledger := newLedger(1)
 			ledger.refuse = func(int) error { return failure(cause) }
@@ -216,6 +216,6 @@ func TestInterruptedFirstWindowIsNotAnEmptyOne(t *testing.T) {
 		interrupt()
 		return failure(fault.Canceled)
 	}
-	_, err := NewFetcher(ledger, defaults).FirstWindow(ctx)
+	_, _, err := fetcherOf(ledger, defaults).Peek(ctx)
 	assert.True(t, fault.Is(err, fault.Canceled), err)
 }

@@ -1,8 +1,9 @@
-package purge
+package purge_test
 
 import (
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -10,28 +11,33 @@ import (
 
 	"sexton/shared/core/config"
 	"sexton/shared/durable/payload"
+	"sexton/shared/jobs/purge"
+	"sexton/shared/jobs/purge/checks"
+	"sexton/shared/jobs/purge/documents"
 	"sexton/shared/testbed/rig"
 )
 
-func TestAClosedSessionLeavesNoGoroutine(t *testing.T) {
+func TestAClosedJobLeavesNoGoroutine(t *testing.T) {
 	r, err := rig.Start(t.Context(), rig.Options{})
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, r.Close()) }()
 	_, err = r.Seed(t.Context(), rig.Mix{rig.Owned: 30, rig.Foreign: 3})
 	require.NoError(t, err)
-	// The stand-ins run on, so a connection that the session left open would be seen.
+	// The stand-ins run on, so a connection that the job left open would be seen.
 	before := goleak.IgnoreCurrent()
 
-	settings, err := Read(config.FromMap(r.Settings))
+	settings, quiet := purge.Read(config.FromMap(r.Settings), ""), slog.New(slog.DiscardHandler)
+	stored := documents.Open(settings.Hubs, quiet)
+	job, err := purge.Open(settings, stored)
 	require.NoError(t, err)
-	quiet := slog.New(slog.DiscardHandler)
-	session := settings.Open(quiet)
-	session.Check(t.Context())
-	drained, err := session.RunOnce(t.Context(), quiet)
+	checks.Run(t.Context(), settings, stored)
+	require.NoError(t, job.Prepare(t.Context(), func(string) {}))
+	drained, err := job.NewDrain(quiet, 0, time.Minute).Run(t.Context())
 	require.NoError(t, err)
-	status, err := session.Status(t.Context())
+	status, err := stored.Status(t.Context())
 	require.NoError(t, err)
-	session.Close()
+	job.Close()
+	stored.Close()
 
 	assert.EqualValues(t, 30, drained.Causes[payload.Deleted])
 	assert.Equal(t, drained.Tally, status.Totals.Tally)

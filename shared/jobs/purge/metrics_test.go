@@ -10,11 +10,11 @@ import (
 )
 
 func TestEveryOutcomesCounterStartsAtZero(t *testing.T) {
-	source, err := os.ReadFile("../../../../shared/jobs/purge/outcome.go")
+	source, err := os.ReadFile("../../durable/payload/outcome.go")
 	require.NoError(t, err)
-	declared := regexp.MustCompile(`(?m)^\t\w+ +fault\.Cause = "(\w+)"`).FindAllStringSubmatch(string(source), -1)
+	declared := regexp.MustCompile(`(?m)^\t\w+ +Cause = "(\w+)"`).FindAllStringSubmatch(string(source), -1)
 	require.NotEmpty(t, declared)
 	for _, match := range declared {
-		assert.Contains(t, asText(countedCauses), match[1])
+		assert.Contains(t, countedCauses, match[1])
 	}
 }

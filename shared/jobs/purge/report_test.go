@@ -13,12 +13,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/core/pace"
 	"sexton/shared/durable/scheduler"
 )
 
 func results(n int) (all []scheduler.Result) {
 	for _, tombstone := range tombstones(n) {
-		all = append(all, scheduler.Result{tombstone.ID, scheduler.Deleted})
+		all = append(all, scheduler.Result{ID: tombstone.ID, Disposition: scheduler.Deleted})
 	}
 	return all
 }
@@ -26,23 +27,23 @@ func results(n int) (all []scheduler.Result) {
 func TestDeletedWinsAmongDuplicates(t *testing.T) {
 	a, b, newerB := scheduler.TombstoneID{Contract: scheduler.Draft, PayloadID: 1}, scheduler.TombstoneID{Contract: scheduler.Draft, PayloadID: 2}, scheduler.TombstoneID{Contract: scheduler.Draft, PayloadID: 2, Revision: 1}
 	ledger := newLedger(0)
-	summary, err := Aggregate(t.Context(), quiet, ledger, []scheduler.Result{{a, scheduler.Retry}, {a, scheduler.Deleted}, {a, scheduler.Quarantined}, {b, scheduler.Deleted}, {b, scheduler.Retry}, {newerB, scheduler.Retry}})
+	summary, err := report(t.Context(), quiet, ledger, []scheduler.Result{{ID: a, Disposition: scheduler.Retry}, {ID: a, Disposition: scheduler.Deleted}, {ID: a, Disposition: scheduler.Quarantined}, {ID: b, Disposition: scheduler.Deleted}, {ID: b, Disposition: scheduler.Retry}, {ID: newerB, Disposition: scheduler.Retry}})
 	require.NoError(t, err)
-	assert.Equal(t, [][]scheduler.Result{{{a, scheduler.Deleted}, {b, scheduler.Deleted}, {newerB, scheduler.Retry}}}, ledger.reports)
+	assert.Equal(t, [][]scheduler.Result{{{ID: a, Disposition: scheduler.Deleted}, {ID: b, Disposition: scheduler.Deleted}, {ID: newerB, Disposition: scheduler.Retry}}}, ledger.reports)
 	assert.Equal(t, ReportSummary{Reported: 3, Duplicates: 3, Calls: 1}, summary)
 }
 
 func TestCallsAreBoundedAndOfOneContract(t *testing.T) {
 	all := results(2300)
 	for i := range 3 {
-		all = append(all, scheduler.Result{scheduler.TombstoneID{Contract: scheduler.Released, Key: strconv.Itoa(i) + strings.Repeat("k", 900<<10)}, scheduler.Retry})
+		all = append(all, scheduler.Result{ID: scheduler.TombstoneID{Contract: scheduler.Released, Key: strconv.Itoa(i) + strings.Repeat("k", 900<<10)}, Disposition: scheduler.Retry})
 	}
 	ledger := newLedger(0)
-	_, err := Aggregate(t.Context(), quiet, ledger, all)
+	_, err := report(t.Context(), quiet, ledger, all)
 	require.NoError(t, err)
 	var sizes []int
-	for _, report := range ledger.reports {
-		sizes = append(sizes, len(report))
+	for _, call := range ledger.reports {
+		sizes = append(sizes, len(call))
 	}
 	assert.Equal(t, []int{2, 1, 1000, 1000, 300}, sizes)
 }
@@ -56,7 +57,7 @@ func TestOneRefusedResultCostsOnlyItself(t *testing.T) {
 			}
 			return nil
 		}
-		summary, err := Aggregate(t.Context(), quiet, ledger, results(1000))
+		summary, err := report(t.Context(), quiet, ledger, results(1000))
 		require.NoError(t, err)
 		assert.Equal(t, ReportSummary{Reported: 999, Refused: 1, Calls: 21}, summary)
 		assert.Equal(t, tombstones(1000)[617:618], ledger.rows)
@@ -77,7 +78,7 @@ func TestBadResultsAreFoundWithinSecondsWhateverTheCode(t *testing.T) {
 					}
 					return nil
 				}
-				summary, err := Aggregate(t.Context(), quiet, ledger, results(c.rows))
+				summary, err := report(t.Context(), quiet, ledger, results(c.rows))
 				require.NoError(t, err)
 				assert.Equal(t, []int{c.rows - len(c.bad), len(c.bad)}, []int{summary.Reported, summary.Refused})
 				assert.Len(t, ledger.rows, len(c.bad))
@@ -97,7 +98,7 @@ func TestASchedulerThatGoesDownIsNotHammeredAndBlamesNoResult(t *testing.T) {
 				}
 				return nil
 			}
-			summary, err := Aggregate(t.Context(), quiet, ledger, results(1000))
+			summary, err := report(t.Context(), quiet, ledger, results(1000))
 			assert.True(t, fault.Is(err, fault.ServerError), err)
 			assert.Zero(t, summary.Refused)
 			assert.Less(t, summary.Calls, 70)
@@ -115,7 +116,7 @@ func TestReportIsRetriedWithBackoffInsideItsDeadline(t *testing.T) {
 				}
 				return nil
 			}
-			summary, err := Aggregate(t.Context(), quiet, ledger, results(1))
+			summary, err := report(t.Context(), quiet, ledger, results(1))
 			assert.Equal(t, succeeds, len(ledger.rows) == 0)
 			assert.Equal(t, !succeeds, fault.Is(err, fault.Network))
 			assert.Less(t, summary.Calls, 40)
@@ -133,7 +134,7 @@ type slowLedger struct {
 func (l slowLedger) Report(ctx context.Context, contract scheduler.Contract, results []scheduler.Result) error {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	if !sleep(ctx, l.takes(results)) {
+	if pace.Sleep(ctx, l.takes(results)) != nil {
 		return failure(fault.Timeout)
 	}
 	return l.fakeLedger.Report(ctx, contract, results)
@@ -152,10 +153,10 @@ func TestAResultThatHangsItsReportIsFound(t *testing.T) {
 	for _, rows := range []int{1, 2, 1000} {
 		synctest.Test(t, func(t *testing.T) {
 			ledger := hangingOn(0, rows, 0)
-			summary, err := Aggregate(t.Context(), quiet, ledger, results(rows))
+			summary, err := report(t.Context(), quiet, ledger, results(rows))
 			// Once in 1,000 times the control call picks the bad result.
 			for tries := 0; rows > fewResults && err != nil && summary.Reported == 0 && tries < 2; tries++ {
-				summary, err = Aggregate(t.Context(), quiet, ledger, results(rows))
+				summary, err = report(t.Context(), quiet, ledger, results(rows))
 			}
 			require.NoError(t, err)
 			assert.Equal(t, 1, summary.Refused)
@@ -168,7 +169,7 @@ func TestRedeliveriesGetPastAHangingResultOnASlowScheduler(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ledger := hangingOn(0, 1000, time.Second)
 		for range 10 {
-			_, _ = Aggregate(t.Context(), quiet, ledger, results(1000)) // the search outlasts each deadline
+			_, _ = report(t.Context(), quiet, ledger, results(1000)) // the search outlasts each deadline
 		}
 		assert.Less(t, len(ledger.rows), 5)
 	})
@@ -177,7 +178,7 @@ func TestRedeliveriesGetPastAHangingResultOnASlowScheduler(t *testing.T) {
 func TestASlowSchedulerGetsOneCallAndAHungOneTwo(t *testing.T) {
 	for takes, want := range map[time.Duration]ReportSummary{14 * time.Second: {Reported: 1000, Calls: 1}, time.Hour: {Calls: 2}} {
 		synctest.Test(t, func(t *testing.T) {
-			summary, err := Aggregate(t.Context(), quiet, slowLedger{newLedger(1000), func([]scheduler.Result) time.Duration { return takes }}, results(1000))
+			summary, err := report(t.Context(), quiet, slowLedger{newLedger(1000), func([]scheduler.Result) time.Duration { return takes }}, results(1000))
 			assert.Equal(t, want, summary)
 			assert.Equal(t, want.Reported == 0, fault.Is(err, fault.Timeout))
 		})
@@ -193,7 +194,7 @@ func TestASlowSchedulerThatHangsOnceBlamesNoResult(t *testing.T) {
 			}
 			return 4 * time.Second
 		}}
-		summary, err := Aggregate(t.Context(), quiet, ledger, results(1000))
+		summary, err := report(t.Context(), quiet, ledger, results(1000))
 		require.NoError(t, err)
 		assert.Equal(t, ReportSummary{Reported: 1000, Calls: 4}, summary)
 	})

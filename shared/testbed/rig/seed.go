@@ -77,6 +77,8 @@ var content = func() []byte {
 	return text
 }()
 
+const uploadsAtOnce = 8
+
 // Seed stores the blobs and adds their tombstones, shuffled, behind those already there.
 func (r *Rig) Seed(ctx context.Context, mix Mix) ([]Seeded, error) {
 	dice := rand.New(rand.NewPCG(uint64(1+r.number), uint64(len(r.seeded))))
@@ -89,12 +91,12 @@ func (r *Rig) Seed(ctx context.Context, mix Mix) ([]Seeded, error) {
 	dice.Shuffle(len(batch), func(i, j int) { batch[i], batch[j] = batch[j], batch[i] })
 
 	settings := config.FromMap(map[string]string{"PAYLOAD_STORAGE_CONNECTION_STRING": azurite.ConnectionString(storage.Blob, r.Endpoint)})
-	store, err := payload.Open(payload.ReadSettings(settings.Reader()))
+	store, err := payload.Open(payload.ReadSettings(settings.Reader()), storage.ClientOptions(uploadsAtOnce))
 	if err != nil {
 		return nil, err
 	}
 	var uploads errgroup.Group
-	uploads.SetLimit(8)
+	uploads.SetLimit(uploadsAtOnce)
 	for i := range batch {
 		if seeded := &batch[i]; r.Blobs != nil {
 			r.putDirectly(*seeded)

@@ -15,6 +15,7 @@ import (
 	"sexton/shared/azure/state"
 	"sexton/shared/core/fault"
 	"sexton/shared/durable/deletes"
+	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
 )
 
@@ -110,8 +111,8 @@ func (a *account) Restore(context.Context, payload.Address, payload.Copy) error 
 	return nil
 }
 
-func line(entry deletes.Entry, hub, name string) deletes.Entry {
-	entry.Hub, entry.Blob = hub.Ref{ID: hub}, payload.Address{Container: hub, Name: name}
+func line(entry deletes.Entry, id, name string) deletes.Entry {
+	entry.Hub, entry.Address = hub.Ref{ID: id}, payload.Address{Container: id, Name: name}
 	return entry
 }
 

@@ -22,7 +22,7 @@ import (
 func TestJournal(t *testing.T) {
 	server := blobserver.Start(blobserver.Options{})
 	defer server.Close()
-	journal := Journal{Store: state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader())}
+	journal := Journal{Store: storeIn(t, server)}
 	golden, err := os.ReadFile("testdata/page-v1.json")
 	require.NoError(t, err)
 	server.Put("sexton", "leftovers/2020-01-01/000000-A.json", blobserver.Blob{Content: golden})
@@ -57,14 +57,14 @@ func TestJournal(t *testing.T) {
 func TestRevisitTakesOnlyWhatIsGoneOffEveryPage(t *testing.T) {
 	server := blobserver.Start(blobserver.Options{})
 	defer server.Close()
-	journal := Journal{Store: state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader())}
+	journal := Journal{Store: storeIn(t, server)}
 	golden, err := os.ReadFile("testdata/hub-page-v1.json")
 	require.NoError(t, err)
 	for _, name := range []string{"leftovers/A.json", "leftovers/C.json"} {
 		server.Put("sexton", name, blobserver.Blob{Content: golden})
 	}
 	server.Put("sexton", "leftovers/B.json", blobserver.Blob{Content: []byte("damaged")})
-	revisit := func(gone fault.Cause) (visited []Entry) {
+	revisit := func(gone payload.Cause) (visited []Entry) {
 		var skipped state.Skipped
 		err := journal.Revisit(t.Context(), func(Entry) bool { return true }, func(_ context.Context, entries []Entry) (verdicts []bool) {
 			visited = append(visited, entries...)
@@ -89,7 +89,7 @@ func TestRevisitTakesOnlyWhatIsGoneOffEveryPage(t *testing.T) {
 func TestTwoCommandsTakeEntriesOffOnePage(t *testing.T) {
 	server := blobserver.Start(blobserver.Options{})
 	defer server.Close()
-	journal := Journal{Store: state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader())}
+	journal := Journal{Store: storeIn(t, server)}
 	require.NoError(t, journal.Record(t.Context(), []Leftover{{Token: "first"}, {Token: "second"}, {Token: "stays"}}))
 	takeOff := func(token string, meanwhile func()) {
 		require.NoError(t, journal.Revisit(t.Context(), func(entry Entry) bool { return entry.Token == token }, func(context.Context, []Entry) []bool {
@@ -111,7 +111,7 @@ func TestEntriesHaveStoragesTime(t *testing.T) {
 		server := blobserver.Start(blobserver.Options{})
 		defer server.Close()
 		server.Advance(ahead)
-		journal := Journal{Store: state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader())}
+		journal := Journal{Store: storeIn(t, server)}
 		_, err := journal.Store.Prepare(t.Context())
 		require.NoError(t, err)
 		before := server.Now().Truncate(time.Second)
@@ -121,4 +121,11 @@ func TestEntriesHaveStoragesTime(t *testing.T) {
 			assert.WithinRange(t, entry.Recorded, before, server.Now())
 		}
 	}
+}
+
+func storeIn(t *testing.T, server *blobserver.Server) *state.Store {
+	store, err := state.ReadPlace(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader(), state.Place{}).Open()
+	require.NoError(t, err)
+	t.Cleanup(store.Close)
+	return store
 }

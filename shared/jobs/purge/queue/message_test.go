@@ -22,12 +22,24 @@ import (
 	"sexton/shared/jobs/purge/dispositions"
 )
 
-const hub Hub = "0123456789ab"
+const ours Hub = "0123456789ab"
 
 var (
 	released = scheduler.TombstoneID{Contract: scheduler.Released, Key: "opaque/é"}
 	draft    = scheduler.TombstoneID{Contract: scheduler.Draft, PartitionID: math.MinInt32, InstanceKey: math.MinInt64, PayloadID: math.MaxInt64, Revision: 1<<53 + 1}
 )
+
+func isOurs(hub Hub) bool { return hub == ours }
+
+func tombstonesIn(bodies [][]byte) ([]scheduler.Tombstone, []Dropped) {
+	byHub, dropped := TombstonesByHub(bodies, isOurs)
+	return byHub[ours], dropped
+}
+
+func resultsIn(bodies [][]byte) ([]scheduler.Result, []Dropped) {
+	byHub, dropped := ResultsByHub(bodies, isOurs)
+	return byHub[ours], dropped
+}
 
 func golden(t require.TestingT, name string) [][]byte {
 	text, err := os.ReadFile("testdata/" + name)
@@ -38,11 +50,11 @@ func golden(t require.TestingT, name string) [][]byte {
 func TestDeleteFormatV1(t *testing.T) {
 	bodies := golden(t, "delete-v1.jsonl")
 	want := []scheduler.Tombstone{{ID: released, Token: "blob:v2:https://account.invalid/new/a%20b"}, {ID: draft}}
-	tombstones, dropped := hub.Tombstones(bodies)
+	tombstones, dropped := tombstonesIn(bodies)
 	assert.Empty(t, dropped)
 	assert.Equal(t, want, tombstones)
 	for i, tombstone := range want {
-		body, err := hub.encodeDelete(tombstone)
+		body, err := ours.encodeDelete(tombstone)
 		require.NoError(t, err)
 		assert.Equal(t, string(bodies[i]), string(body))
 	}
@@ -53,10 +65,10 @@ func TestResultsFormatV1(t *testing.T) {
 	want := []scheduler.Result{
 		{ID: released, Disposition: scheduler.Deleted}, {ID: draft, Disposition: scheduler.Retry}, {ID: scheduler.TombstoneID{Contract: scheduler.Draft}, Disposition: scheduler.Quarantined},
 	}
-	results, dropped := hub.Results(bodies)
+	results, dropped := resultsIn(bodies)
 	assert.Empty(t, dropped)
 	assert.Equal(t, want, results)
-	encoded, err := hub.encodeResults(want)
+	encoded, err := ours.encodeResults(want)
 	require.NoError(t, err)
 	assert.Equal(t, bodies, encoded)
 }
@@ -72,31 +84,31 @@ func TestBadMessageCostsOnlyItself(t *testing.T) {
 		{"released", "future", fault.Unreadable},
 		{"opaque/é", "", fault.Unreadable},
 		{"é", "\xff", fault.Unreadable},
-		{string(hub), "ba9876543210", OtherHub},
+		{string(ours), "ba9876543210", OtherHub},
 	} {
 		spoil := func(body []byte) []byte { return bytes.Replace(body, []byte(c.old), []byte(c.new), 1) }
-		tombstones, dropped := hub.Tombstones([][]byte{spoil(deletes), deletes})
+		tombstones, dropped := tombstonesIn([][]byte{spoil(deletes), deletes})
 		assert.Len(t, tombstones, 1, c)
 		assert.Equal(t, []Dropped{{c.want, fault.Hash(string(spoil(deletes)))}}, dropped, c)
-		read, dropped := hub.Results([][]byte{spoil(results), results})
+		read, dropped := resultsIn([][]byte{spoil(results), results})
 		assert.Len(t, read, 3, c)
 		assert.Equal(t, []Dropped{{c.want, fault.Hash(string(spoil(results)))}}, dropped, c)
 	}
-	_, dropped := hub.Results([][]byte{deletes, bytes.Replace(results, []byte(`"retry"`), []byte(`""`), 1), nil})
+	_, dropped := resultsIn([][]byte{deletes, bytes.Replace(results, []byte(`"retry"`), []byte(`""`), 1), nil})
 	assert.Len(t, dropped, 3, "a message of the other queue, one without a disposition, an empty one")
 }
 
 func TestMessageID(t *testing.T) {
 	start := time.Unix(3000, 0)
-	id := hub.messageID(draft, start, 5*time.Minute)
-	assert.Equal(t, id, hub.messageID(draft, start.Add(299*time.Second), 5*time.Minute))
+	id := ours.messageID(draft, start, 5*time.Minute)
+	assert.Equal(t, id, ours.messageID(draft, start.Add(299*time.Second), 5*time.Minute))
 	assert.LessOrEqual(t, len(id), 128)
 	retried := draft
 	retried.Revision++
 	assert.NotContains(t, []string{
-		hub.messageID(draft, start.Add(300*time.Second), 5*time.Minute),
-		hub.messageID(retried, start, 5*time.Minute),
-		hub.messageID(released, start, 5*time.Minute),
+		ours.messageID(draft, start.Add(300*time.Second), 5*time.Minute),
+		ours.messageID(retried, start, 5*time.Minute),
+		ours.messageID(released, start, 5*time.Minute),
 		Hub("other").messageID(draft, start, 5*time.Minute),
 	}, id)
 }
@@ -106,16 +118,16 @@ func TestFullBatchOfTheLargestMessagesFitsARequest(t *testing.T) {
 	fitting, unfit := Partition([]scheduler.Tombstone{largest, {ID: largest.ID, Token: "x"}, {ID: released, Token: "\xff"}})
 	require.Len(t, fitting, 1)
 	require.Len(t, unfit, 2)
-	body, err := hub.encodeDelete(largest)
+	body, err := ours.encodeDelete(largest)
 	require.NoError(t, err)
 
 	results := make([]scheduler.Result, dispositions.BatchSize)
 	for i := range results {
 		results[i] = scheduler.Result{ID: scheduler.TombstoneID{Contract: scheduler.Released, Key: strings.Repeat("k", 1+i*30)}, Disposition: scheduler.Retry}
 	}
-	bodies, err := hub.encodeResults(results)
+	bodies, err := ours.encodeResults(results)
 	require.NoError(t, err)
-	read, _ := hub.Results(bodies)
+	read, _ := resultsIn(bodies)
 	assert.Equal(t, results, read)
 	for _, size := range []int{len(body), len(bodies[len(bodies)-1]), maxResultsSize} {
 		assert.LessOrEqual(t, size, maxResultsSize)
@@ -129,17 +141,17 @@ func FuzzMessage(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		// Whatever is accepted can be reported, and is written back unchanged.
-		tombstones, dropped := hub.Tombstones([][]byte{body})
+		tombstones, dropped := tombstonesIn([][]byte{body})
 		require.Equal(t, 1, len(tombstones)+len(dropped))
 		// As a token, the same bytes either arrive unchanged or do not travel.
 		fitting, _ := Partition([]scheduler.Tombstone{{ID: draft, Token: string(body)}})
 		for _, tombstone := range append(tombstones, fitting...) {
-			encoded, err := hub.encodeDelete(tombstone)
+			encoded, err := ours.encodeDelete(tombstone)
 			require.NoError(t, err)
-			again, _ := hub.Tombstones([][]byte{encoded})
+			again, _ := tombstonesIn([][]byte{encoded})
 			require.Equal(t, []scheduler.Tombstone{tombstone}, again)
 		}
-		results, _ := hub.Results([][]byte{body})
+		results, _ := resultsIn([][]byte{body})
 		for _, result := range results {
 			require.Contains(t, []scheduler.Disposition{scheduler.Deleted, scheduler.Retry, scheduler.Quarantined}, result.Disposition)
 			require.Contains(t, []scheduler.Contract{scheduler.Released, scheduler.Draft}, result.ID.Contract)
@@ -156,33 +168,33 @@ func TestAnyRowTravelsUnchanged(t *testing.T) {
 			row = scheduler.TombstoneID{Contract: scheduler.Draft, PartitionID: rapid.Int32().Draw(t, "partition"), InstanceKey: keys[0], PayloadID: keys[1], Revision: keys[2]}
 		}
 		tombstone := scheduler.Tombstone{ID: row, Token: rapid.String().Draw(t, "token")}
-		body, err := hub.encodeDelete(tombstone)
+		body, err := ours.encodeDelete(tombstone)
 		require.NoError(t, err)
 		cut := body[:rapid.IntRange(0, len(body)-1).Draw(t, "cut")]
-		tombstones, _ := hub.Tombstones([][]byte{cut, body})
+		tombstones, _ := tombstonesIn([][]byte{cut, body})
 		require.Equal(t, []scheduler.Tombstone{tombstone}, tombstones)
 
 		sent := []scheduler.Result{{ID: row, Disposition: rapid.SampledFrom([]scheduler.Disposition{scheduler.Deleted, scheduler.Retry, scheduler.Quarantined}).Draw(t, "disposition")}}
-		bodies, err := hub.encodeResults(sent)
+		bodies, err := ours.encodeResults(sent)
 		require.NoError(t, err)
-		results, _ := hub.Results(bodies)
+		results, _ := resultsIn(bodies)
 		require.Equal(t, sent, results)
 	})
 }
 
 func TestCountlessResultsAreDroppedCheaply(t *testing.T) {
 	message := func(result string, count int) [][]byte {
-		return [][]byte{[]byte(`{"version":1,"hub":"` + string(hub) + `","results":[` + strings.Repeat(result+",", count-1) + result + `]}`)}
+		return [][]byte{[]byte(`{"version":1,"hub":"` + string(ours) + `","results":[` + strings.Repeat(result+",", count-1) + result + `]}`)}
 	}
-	good, err := json.Marshal(wireResult{ID: wireRow(released), Disposition: scheduler.Deleted})
+	good, err := json.Marshal(wireResult{Row: wireRow(released), Disposition: scheduler.Deleted})
 	require.NoError(t, err)
-	results, _ := hub.Results(message(string(good), 2))
+	results, _ := resultsIn(message(string(good), 2))
 	require.Len(t, results, 2)
 
 	for _, bodies := range [][][]byte{message("{}", 50_000), message("null", 50_000), message("0", 50_000), message(string(good), 10_000)} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		results, dropped := hub.Results(bodies)
+		results, dropped := resultsIn(bodies)
 		runtime.ReadMemStats(&after)
 		assert.Empty(t, results)
 		assert.Len(t, dropped, 1)

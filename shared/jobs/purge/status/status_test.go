@@ -19,20 +19,19 @@ import (
 	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
 	"sexton/shared/durable/scheduler"
-	"sexton/shared/jobs/purge"
 	"sexton/shared/jobs/purge/dispositions"
 	"sexton/shared/testbed/blobserver"
 )
 
 var (
 	quiet      = slog.New(slog.DiscardHandler)
-	oneDeleted = dispositions.Batch{Outcomes: []payload.Outcome{{Reason: fault.Error{Cause: payload.Deleted}, Reach: payload.Answered, Bytes: 10}}}
+	oneDeleted = dispositions.Batch{Outcomes: []payload.Outcome{{Cause: payload.Deleted, Reach: payload.Answered, Bytes: 10}}}
 )
 
 func start(t *testing.T) (*blobserver.Server, *state.Store) {
 	server := blobserver.Start(blobserver.Options{})
 	t.Cleanup(server.Close)
-	return server, state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader())
+	return server, storeIn(t, server)
 }
 
 func TestFormatV1(t *testing.T) {
@@ -63,7 +62,7 @@ func TestConcurrentWritersLoseNoCount(t *testing.T) {
 	writers.Wait()
 	document, err := LoadHub(t.Context(), store, "")
 	require.NoError(t, err)
-	assert.Equal(t, dispositions.Tally{Causes: map[fault.Cause]int64{payload.Deleted: 30}, BytesDeleted: 300}, document.Totals)
+	assert.Equal(t, dispositions.Tally{Causes: map[payload.Cause]int64{payload.Deleted: 30}, BytesDeleted: 300}, document.Totals)
 }
 
 func TestCountsWaitOutAFailure(t *testing.T) {
@@ -84,7 +83,7 @@ func TestLaterFormatIsNotOverwritten(t *testing.T) {
 	server, store := start(t)
 	server.Put("sexton", documentName, blobserver.Blob{Content: []byte(later)})
 	recorder := NewRecorder(store, hub.Ref{}, Settings{}, quiet)
-	recorder.Ran("fetcher", 0, nil)
+	recorder.Ended(Run{Function: "fetcher"}, nil)
 	assert.True(t, fault.Is(recorder.Flush(t.Context()), state.NewerFormat))
 	blob, _ := server.Get("sexton", documentName)
 	assert.Equal(t, later, string(blob.Content))
@@ -101,11 +100,11 @@ func TestStates(t *testing.T) {
 	}
 	assert.Equal(t, NeverRun, stateAfter(0))
 	for cause, want := range map[fault.Cause]State{scheduler.PurgeOff: PurgeOff, scheduler.Unsupported: Unsupported, scheduler.InterimContract: Unsupported, fault.Denied: Failing} {
-		recorder.Ran("fetcher", 0, &fault.Error{Cause: cause})
+		recorder.Ended(Run{Function: "fetcher"}, &fault.Error{Cause: cause})
 		assert.Equal(t, want, stateAfter(0))
 	}
-	recorder.Ran("fetcher", 0, nil)
-	recorder.Count("deleter", dispositions.Batch{Outcomes: []payload.Outcome{{Reason: fault.Error{Cause: fault.Denied}, Reach: payload.AccountFailed}}}, 5*time.Minute)
+	recorder.Ended(Run{Function: "fetcher"}, nil)
+	recorder.Count("deleter", dispositions.Batch{Outcomes: []payload.Outcome{{Cause: payload.Cause(fault.Denied), Err: &fault.Error{Cause: fault.Denied}, Reach: payload.AccountFailed}}}, 5*time.Minute)
 	assert.Equal(t, BackingOff, stateAfter(0))
 	assert.Equal(t, Stalled, stateAfter(6*time.Minute))
 	assert.Equal(t, NotRunning, stateAfter(time.Hour))
@@ -135,15 +134,15 @@ func TestStateFollowsWhatHappenedLast(t *testing.T) {
 		run.Function, run.Ended, run.State = cmp.Or(run.Function, "fetcher"), at(minute), cmp.Or(run.State, Active)
 		return Purge{Since: at(minute), LastRun: run}
 	}
-	counted := func(minute int, outcomes ...purge.Outcome) Purge {
+	counted := func(minute int, outcomes ...payload.Outcome) Purge {
 		batch := dispositions.Batch{Tombstones: make([]scheduler.Tombstone, len(outcomes)), Outcomes: outcomes}
 		return Purge{Since: at(minute), Progress: progressOf(batch, Settings{}, at(minute), at(minute))}
 	}
-	of := func(cause fault.Cause, reach payload.Reach, deleteSent bool) payload.Outcome {
-		return payload.Outcome{Reason: fault.Error{Cause: cause}, Reach: reach, ProvedOwned: deleteSent}
+	of := func(cause payload.Cause, reach payload.Reach, deleteSent bool) payload.Outcome {
+		return payload.Outcome{Cause: cause, Reach: reach, ProvedOwned: deleteSent}
 	}
 	deleted, absent := of(payload.Deleted, payload.Answered, true), of(payload.Absent, payload.Answered, false)
-	outside, leased, denied := of(payload.OutOfScope, payload.Inconclusive, false), of(payload.Leased, payload.Answered, true), of(fault.Denied, payload.AccountFailed, true)
+	outside, leased, denied := of(payload.OutOfScope, payload.Inconclusive, false), of(payload.Leased, payload.Answered, true), of(payload.Cause(fault.Denied), payload.AccountFailed, true)
 	switched := func(minute int, enabled bool) Purge { return Purge{OptIn: OptIn{At: at(minute), Enabled: enabled}} }
 	for name, c := range map[string]struct {
 		changes []Purge
@@ -191,7 +190,7 @@ func TestTimesFromTheFutureFreezeNothing(t *testing.T) {
 
 	recorder := NewRecorder(store, hub.Ref{}, Settings{}, quiet)
 	defer recorder.Close()
-	recorder.Ran("fetcher", 7, nil)
+	recorder.Ended(Run{Function: "fetcher", Published: 7}, nil)
 	recorder.Failed("deleter", &fault.Error{Cause: fault.Denied})
 	require.NoError(t, recorder.Flush(t.Context()))
 	document, err := LoadHub(t.Context(), store, "")
@@ -223,4 +222,11 @@ func TestOnlyADamagedDocumentIsReplaced(t *testing.T) {
 	document, err := LoadHub(t.Context(), store, "")
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, document.Totals.Causes[payload.Deleted])
+}
+
+func storeIn(t *testing.T, server *blobserver.Server) *state.Store {
+	store, err := state.ReadPlace(config.FromMap(map[string]string{"AzureWebJobsStorage": server.ConnectionString()}).Reader(), state.Place{}).Open()
+	require.NoError(t, err)
+	t.Cleanup(store.Close)
+	return store
 }

@@ -9,9 +9,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"sexton/shared/azure/storage"
 	"sexton/shared/core/config"
 	"sexton/shared/durable/payload"
 	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/purge"
 	"sexton/shared/jobs/purge/dispositions"
 )
 
@@ -30,7 +32,7 @@ func runModel(ctx context.Context, settings map[string]string) error {
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	r := config.FromMap(settings).Reader()
 	client, clientErr := scheduler.New(scheduler.ReadSettings(r))
-	blobs, blobsErr := payload.Open(payload.ReadSettings(r))
+	blobs, blobsErr := payload.Open(payload.ReadSettings(r), storage.ClientOptions(purge.MaxBlobsAtOnce))
 	if err := errors.Join(r.Err(), clientErr, blobsErr); err != nil {
 		return err
 	}
@@ -50,8 +52,8 @@ func runModel(ctx context.Context, settings map[string]string) error {
 					for _, tombstone := range chunk {
 						deletes.Go(func() error {
 							owned, outcome := blobs.Check(ctx, tombstone.Token)
-							if owned != nil {
-								outcome = owned.Delete(ctx)
+							if outcome.ProvedOwned {
+								outcome = blobs.Delete(ctx, owned)
 							}
 							result := scheduler.Result{ID: tombstone.ID, Disposition: dispositions.Of(outcome.Cause)}
 							mu.Lock()
