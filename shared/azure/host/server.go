@@ -92,7 +92,7 @@ func LogSummary(ctx context.Context, log *slog.Logger, started time.Time, summar
 		return
 	}
 	summary = append(summary, slog.String("error", ErrorText(err)))
-	log.LogAttrs(ctx, slog.LevelError, "summary", append(summary, fault.Of(err).Attrs()...)...)
+	log.LogAttrs(ctx, slog.LevelError, "summary", append(summary, fault.Shown(err).Attrs()...)...)
 }
 
 // read returns the request, or the status that refuses it.
@@ -116,7 +116,7 @@ func ErrorText(err error) string {
 	if settings, ok := errors.AsType[*config.Error](err); ok {
 		return settings.Error()
 	}
-	return fault.Of(err).Error()
+	return fault.Shown(err).Error()
 }
 
 // reply always sends a JSON object: the host hangs on an empty body.

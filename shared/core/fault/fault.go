@@ -109,6 +109,21 @@ func Of(err error) *Error {
 	return Wrap(err, kindOf(err))
 }
 
+// Failure is an error that is safe to show: an [Error], or a job's own type that
+// wraps one and adds names from the operator's config.
+type Failure interface {
+	error
+	Attrs() []slog.Attr
+}
+
+// Shown is [Of] for text and logs. It keeps what a job's own type adds.
+func Shown(err error) Failure {
+	if known, ok := errors.AsType[Failure](err); ok {
+		return known
+	}
+	return Of(err)
+}
+
 // From is [Of] for an error that a call to service returned. The error is
 // blamed on the service when nothing better is known.
 func From(service string, err error) *Error {
