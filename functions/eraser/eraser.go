@@ -6,7 +6,7 @@ import (
 	"log/slog"
 
 	"sexton/shared/azure/host"
-	"sexton/shared/jobs/erase/setup"
+	"sexton/shared/jobs/erase"
 )
 
 // Name is the function's folder.
@@ -14,9 +14,9 @@ const Name = "eraser"
 
 // Function returns the timer function. A task's failure does not fail the
 // invocation: it is stored with the task, and alerts watch the summary's "abandoned" and "overdue".
-func Function(session *setup.Session) host.Function {
+func Function(job *erase.Job) host.Function {
 	return host.Function{Name: Name, Run: func(ctx context.Context, request *host.Request) (host.Summary, error) {
-		result, err := session.RunOnce(ctx, request.Log)
+		result, err := job.RunOnce(ctx, request.Log)
 		return host.Summary{
 			slog.Int("completed", result.Completed),
 			slog.Int("retained", result.Retained),

@@ -5,10 +5,79 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/jobs/erase/sql/queue"
+	"sexton/shared/jobs/erase/task"
 )
+
+// Erasure is what one type of task erases.
+type Erasure struct {
+	Guards  []task.Guard
+	Targets []task.Target
+	// IDs is the form that the type declares for its ids.
+	IDs task.IDKind
+}
+
+// Plan holds the erasures by their [task.TypeName].
+type Plan map[string]Erasure
+
+// Admit parses an id and asks every target to accept it, so that a bad id is
+// refused before anything is deleted.
+func (e Erasure) Admit(ctx context.Context, id string) (task.Tenant, error) {
+	tenant, err := task.ParseTenant(id)
+	if err == nil {
+		err = e.IDs.Accept(tenant)
+	}
+	if err != nil {
+		return task.Tenant{}, err
+	}
+	for _, target := range e.Targets {
+		if err := target.Accept(ctx, tenant); err != nil {
+			return task.Tenant{}, task.Blame(target.String(), err)
+		}
+	}
+	return tenant, nil
+}
+
+// checkGuards returns nil only if every guard has answered that the tenant is gone.
+func (e Erasure) checkGuards(ctx context.Context, tenant task.Tenant) error {
+	for _, guard := range e.Guards {
+		if exists, err := guard.Exists(ctx, tenant); err != nil {
+			return task.Blame(guard.String(), err)
+		} else if exists {
+			return errHeld
+		}
+	}
+	return nil
+}
+
+// ranked is a target that must be worked before others of its kind, as a table
+// before the one that it refers to. Its rank is known once it has accepted an id.
+type ranked interface {
+	task.Target
+	Rank() int
+}
+
+// inOrder returns the targets as they are listed, except that the ranked ones
+// trade places so that the lowest rank comes first.
+func inOrder(targets []task.Target) []task.Target {
+	var places []int
+	var sorted []ranked
+	for i, target := range targets {
+		if r, ok := target.(ranked); ok {
+			places, sorted = append(places, i), append(sorted, r)
+		}
+	}
+	slices.SortStableFunc(sorted, func(a, b ranked) int { return cmp.Compare(a.Rank(), b.Rank()) })
+	ordered := slices.Clone(targets)
+	for i, place := range places {
+		ordered[place] = sorted[i]
+	}
+	return ordered
+}
 
 // These end an attempt without success, but do not count as failures.
 var (
@@ -26,23 +95,18 @@ const lockPatience = time.Minute
 
 // attempt is the work on one task under one lease.
 type attempt struct {
-	queue   Queue
+	*run
 	erasure Erasure
-	config  []string
-	// due is the task as it was listed, before the claim.
-	due, task Task
-	// evidence is the task's, or one that is thrown away if the table cannot store it.
-	evidence  *Evidence
+	// listed is the task as it was before the claim.
+	listed, task task.Task
+	// evidence is the task's, or one that is thrown away if the stored one cannot be read.
+	evidence  *task.Evidence
 	claimedAt time.Time
-	tenant    Tenant
-	log       *slog.Logger
-	// stopping is closed when no further batch may start.
-	stopping <-chan struct{}
-	meter    *Meter
+	tenant    task.Tenant
 	// progressed is set once anything was deleted or anonymised.
 	progressed bool
 	// changed counts what this attempt has deleted and anonymised.
-	changed Tally
+	changed task.Tally
 }
 
 // erase returns nil only after a pass over all targets that found nothing.
@@ -61,7 +125,7 @@ func (a *attempt) erase(ctx context.Context) (err error) {
 			if lock == nil {
 				lockedSince = passBegan
 			}
-			lock = &fault.Error{Cause: fault.Throttled, Code: "Locked", Target: pass.lockedAt}
+			lock = task.Blame(pass.lockedAt, &fault.Error{Cause: fault.Throttled, Code: "Locked"})
 		}
 		// A run that ends with refusals, failures or locks and no delete counts as a failure.
 		// If it counted as a pause, the task could repeat for ever without an alert.
@@ -106,14 +170,16 @@ func (a *attempt) checkGuards(ctx context.Context) error {
 }
 
 type passResult struct {
-	Tally
+	task.Tally
 	// failure is the error of the first target that failed.
 	failure error
 	// stuckAt names the first target that found more than it changed, and lockedAt the first with locked items.
 	stuckAt, lockedAt string
 }
 
-func (p passResult) undeletable() error { return &fault.Error{Cause: Undeletable, Target: p.stuckAt} }
+func (p passResult) undeletable() error {
+	return task.Blame(p.stuckAt, &fault.Error{Cause: task.Undeletable})
+}
 
 // pass goes over every target. A target that fails does not stop the others.
 // It returns an error only if the whole attempt must end.
@@ -126,16 +192,16 @@ func (a *attempt) pass(ctx context.Context) (passResult, error) {
 	if stopErr != nil {
 		return result, stopErr
 	}
-	a.evidence.applyConfig(a.config, a.now())
-	record := a.evidence.recordPass(a.erasure.Targets, a.now)
+	a.evidence.ApplyConfig(a.Configs[task.TypeName(a.task.Type)], a.now())
+	record := a.evidence.RecordPass(a.erasure.Targets, a.now)
 	for _, target := range inOrder(a.erasure.Targets) {
 		if stopErr = cmp.Or(stopErr, context.Cause(ctx)); stopErr != nil {
 			break
 		}
-		err := target.Erase(ctx, a.tenant, func(batch Tally) error {
+		err := target.Erase(ctx, a.tenant, func(batch task.Tally) error {
 			name := cmp.Or(batch.Target, target.String())
 			result.Add(batch)
-			record.addBatch(name, batch)
+			record.AddBatch(name, batch)
 			if batch.Found > batch.Changed() {
 				result.stuckAt = cmp.Or(result.stuckAt, name)
 			}
@@ -151,11 +217,11 @@ func (a *attempt) pass(ctx context.Context) (passResult, error) {
 		case stopErr != nil || ctx.Err() != nil:
 			// The target was cut short, so nothing is known of what is left.
 		case err == nil:
-			record.endTarget(target.String(), nil)
+			record.EndTarget(target.String(), nil)
 		default:
-			failure := blame(target, err)
-			record.endTarget(target.String(), failure)
-			a.log.LogAttrs(ctx, slog.LevelWarn, "target failed", failure.Attrs()...)
+			failure := task.Blame(target.String(), err)
+			record.EndTarget(target.String(), failure)
+			a.taskLog(a.task).LogAttrs(ctx, slog.LevelWarn, "target failed", failure.Attrs()...)
 			result.failure = cmp.Or[error](result.failure, failure)
 			// The target may have taken minutes to fail, so check the budget and the guards again.
 			stopErr = a.mayContinue(ctx)
@@ -165,14 +231,16 @@ func (a *attempt) pass(ctx context.Context) (passResult, error) {
 }
 
 // afterBatch stores a batch's count, and returns nil if the next may start.
-func (a *attempt) afterBatch(ctx context.Context, batch Tally) error {
+func (a *attempt) afterBatch(ctx context.Context, batch task.Tally) error {
 	if batch.Changed() > 0 {
 		a.progressed = true
 		a.task.Deleted += batch.Deleted
 		a.task.Failures, a.task.Error = 0, nil
 		a.changed.Add(batch)
 		a.meter.addBatch(batch)
-		if err := a.queue.Record(ctx, a.task); err != nil {
+		a.Metrics.deleted.Add(batch.Deleted, task.TypeName(a.task.Type))
+		a.Metrics.anonymised.Add(batch.Anonymised, task.TypeName(a.task.Type))
+		if err := a.Queue.Record(ctx, a.task); err != nil {
 			return err
 		}
 	}
@@ -184,11 +252,58 @@ func (a *attempt) afterBatch(ctx context.Context, batch Tally) error {
 
 // mayContinue returns nil if another batch may start.
 func (a *attempt) mayContinue(ctx context.Context) error {
-	select {
-	case <-a.stopping:
+	if a.outOfTime() {
 		return errPaused
-	default:
-		// Ask the guards before every batch: the tenant can be restored during a pass.
-		return a.checkGuards(ctx)
 	}
+	// Ask the guards before every batch: the tenant can be restored during a pass.
+	return a.checkGuards(ctx)
+}
+
+// graceFor returns the newer task whose grace period a due task must wait for, or nil.
+//
+// A task that was held does not stand for the tenant's final deletion; the newer
+// one does. A task that was never held does not wait, because applications add a
+// second, later task to catch data that was still on its way.
+//
+// Call it after the guards have passed. The application commits the deletion
+// and the newer task together, so the task is visible by then.
+func graceFor(ctx context.Context, q *queue.Queue, due task.Task, tenant task.Tenant) (*task.Task, error) {
+	wasHeld := due.State == task.Held || due.Evidence != nil && !due.Evidence.HeldAt.IsZero()
+	// A failure or a crash overwrites the state "held", and a task that was held before its table
+	// was migrated has no evidence of it.
+	mayHaveBeenHeld := !due.StartedAt.IsZero() && due.Deleted == 0
+	if !wasHeld && !mayHaveBeenHeld {
+		return nil, nil
+	}
+	scheduled, err := q.NewerScheduled(ctx, due, tenant)
+	for _, newer := range scheduled {
+		if wasHeld || newer.CreatedAt.After(due.StartedAt) {
+			return &newer, nil
+		}
+	}
+	return nil, err
+}
+
+// awaitGrace returns errHeld after it has postponed a task that must wait.
+func (a *attempt) awaitGrace(ctx context.Context) error {
+	// The claim has overwritten the state and may have set the start.
+	due := a.task
+	due.State, due.StartedAt = a.listed.State, a.listed.StartedAt
+	newer, err := graceFor(ctx, a.Queue, due, a.tenant)
+	if newer == nil {
+		return err
+	}
+	if err := a.Queue.Postpone(ctx, a.task, *newer); err != nil {
+		return err
+	}
+	a.task.NotBefore, a.evidence.WaitedFor = newer.NotBefore, newer.ID
+	return errHeld
+}
+
+// postponedUntil returns the not_before that an attempt has given its task, or the zero time.
+func postponedUntil(t task.Task) time.Time {
+	if t.State == task.Held && t.NotBefore.After(t.WorkedAt) {
+		return t.NotBefore
+	}
+	return time.Time{}
 }

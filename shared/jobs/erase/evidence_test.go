@@ -11,25 +11,26 @@ import (
 
 	"sexton/shared/core/fault"
 	"sexton/shared/jobs/erase"
+	"sexton/shared/jobs/erase/task"
 )
 
 // replay is a target that reports one batch in each pass, and repeats the last.
 type replay struct {
 	scripted
 	name    string
-	policy  erase.Policy
-	batches []erase.Tally
+	policy  task.Policy
+	batches []task.Tally
 	err     error
 }
 
-func (r *replay) String() string       { return r.name }
-func (r *replay) Policy() erase.Policy { return r.policy }
+func (r *replay) String() string      { return r.name }
+func (r *replay) Policy() task.Policy { return r.policy }
 
-func (r *replay) Count(context.Context, erase.Tenant) (erase.Tally, error) {
+func (r *replay) Count(context.Context, task.Tenant) (task.Tally, error) {
 	return r.batches[0], r.err
 }
 
-func (r *replay) Erase(_ context.Context, _ erase.Tenant, report func(erase.Tally) error) error {
+func (r *replay) Erase(_ context.Context, _ task.Tenant, report func(task.Tally) error) error {
 	time.Sleep(time.Second)
 	batch := r.batches[0]
 	if len(r.batches) > 1 {
@@ -42,18 +43,18 @@ func (r *replay) Erase(_ context.Context, _ erase.Tenant, report func(erase.Tall
 }
 
 var (
-	deletes = erase.Policy{Action: erase.Delete}
-	keeps   = erase.Policy{Action: erase.Keep, Reason: "tax law"}
+	deletes = task.Policy{Action: task.Delete}
+	keeps   = task.Policy{Action: task.Keep, Reason: "tax law"}
 )
 
 func TestEvidenceAddsUpChangesAndKeepsTheLastRemainder(t *testing.T) {
 	withHarness(t, func(h *harness) {
-		denied := &replay{name: "files", policy: deletes, batches: []erase.Tally{{Found: 1, Refused: 1}}, err: &fault.Error{Cause: fault.Denied}}
-		h.worker.Plan = erase.Plan{"events": {Targets: []erase.Target{
-			&replay{name: "tasks", policy: deletes, batches: []erase.Tally{{Found: 3, Deleted: 3}, {Found: 2, Deleted: 2, Target: "files"}, {OtherSpellings: 4}}},
-			&replay{name: "invoices", policy: erase.Policy{Action: erase.Anonymise}, batches: []erase.Tally{{Found: 5, Anonymised: 5}, {}}},
-			&replay{name: "payments", policy: keeps, batches: []erase.Tally{{Exempt: 7}}},
-			&replay{name: "numbers", policy: deletes, batches: []erase.Tally{{CannotHold: true}}},
+		denied := &replay{name: "files", policy: deletes, batches: []task.Tally{{Found: 1, Refused: 1}}, err: &fault.Error{Cause: fault.Denied}}
+		h.worker.Plan = erase.Plan{"events": {Targets: []task.Target{
+			&replay{name: "tasks", policy: deletes, batches: []task.Tally{{Found: 3, Deleted: 3}, {Found: 2, Deleted: 2, Target: "files"}, {OtherSpellings: 4}}},
+			&replay{name: "invoices", policy: task.Policy{Action: task.Anonymise}, batches: []task.Tally{{Found: 5, Anonymised: 5}, {}}},
+			&replay{name: "payments", policy: keeps, batches: []task.Tally{{Exempt: 7}}},
+			&replay{name: "numbers", policy: deletes, batches: []task.Tally{{CannotHold: true}}},
 			denied,
 		}}}
 		id := h.add("t1")
@@ -61,35 +62,35 @@ func TestEvidenceAddsUpChangesAndKeepsTheLastRemainder(t *testing.T) {
 		assert.Equal(h, []int64{5, 5}, []int64{result.Deleted, result.Anonymised})
 		failed := h.task(id)
 		files := failed.Evidence.Targets[4]
-		assert.Equal(h, &fault.Error{Cause: fault.Denied, Target: "files"}, failed.Error)
+		assert.Equal(h, &task.Error{Fault: fault.Error{Cause: fault.Denied}, Target: "files"}, public(failed.Error))
 		assert.Equal(h, failed.Error, files.Error)
 		assert.EqualValues(h, 1, files.Refused)
 		assert.Zero(h, files.VerifiedAt)
 
-		denied.batches, denied.err = []erase.Tally{{Found: 1, Deleted: 1}, {}}, nil
+		denied.batches, denied.err = []task.Tally{{Found: 1, Deleted: 1}, {}}, nil
 		_, err := h.queue.Retry(h.Context(), id)
 		require.NoError(h, err)
 		require.Equal(h, 1, h.run(h.Context()).Completed)
-		task := h.task(id)
-		assert.Equal(h, task.StartedAt.Add(time.Second), task.Evidence.Targets[0].FirstChangedAt, "times follow the database's clock")
-		for i := range task.Evidence.Targets {
-			target := &task.Evidence.Targets[i]
+		got := h.task(id)
+		assert.Equal(h, got.StartedAt.Add(time.Second), got.Evidence.Targets[0].FirstChangedAt, "times follow the database's clock")
+		for i := range got.Evidence.Targets {
+			target := &got.Evidence.Targets[i]
 			assert.True(h, target.VerifiedAt.After(target.LastChangedAt), target.Target)
 			target.FirstChangedAt, target.LastChangedAt, target.VerifiedAt = time.Time{}, time.Time{}, time.Time{}
 		}
-		assert.Equal(h, []erase.TargetEvidence{
-			{Target: "tasks", Policy: deletes, Deleted: 3, Remainder: erase.Remainder{OtherSpellings: 4}},
-			{Target: "invoices", Policy: erase.Policy{Action: erase.Anonymise}, Anonymised: 5},
-			{Target: "payments", Policy: keeps, Remainder: erase.Remainder{Kept: 7}},
-			{Target: "numbers", Policy: deletes, Remainder: erase.Remainder{CannotHold: true}},
+		assert.Equal(h, []task.TargetEvidence{
+			{Target: "tasks", Policy: deletes, Deleted: 3, Remainder: task.Remainder{OtherSpellings: 4}},
+			{Target: "invoices", Policy: task.Policy{Action: task.Anonymise}, Anonymised: 5},
+			{Target: "payments", Policy: keeps, Remainder: task.Remainder{Kept: 7}},
+			{Target: "numbers", Policy: deletes, Remainder: task.Remainder{CannotHold: true}},
 			{Target: "files", Policy: deletes, Deleted: 3},
-		}, task.Evidence.Targets)
+		}, got.Evidence.Targets)
 	})
 }
 
 func TestEvidenceKeepsTheFirstAndTheLatestConfigs(t *testing.T) {
 	withHarness(t, func(h *harness) {
-		h.erases(nil, func(context.Context, string, func(erase.Tally) error) error { return &fault.Error{Cause: fault.Denied} })
+		h.erases(nil, func(context.Context, string, func(task.Tally) error) error { return &fault.Error{Cause: fault.Denied} })
 		id := h.add("t1")
 		for run := range 24 {
 			h.worker.Configs = map[string][]string{"events": {fmt.Sprint(run / 2)}}
@@ -109,11 +110,11 @@ func TestEvidenceKeepsTheFirstAndTheLatestConfigs(t *testing.T) {
 
 func TestAPreviewTellsDeletingFromAnonymisingAndKeeping(t *testing.T) {
 	plan := erase.Plan{"events": {
-		Guards: []erase.Guard{guardFunc(func() (bool, error) { return true, nil })},
-		Targets: []erase.Target{
-			&replay{name: "tasks", policy: deletes, batches: []erase.Tally{{Found: 3}}},
-			&replay{name: "invoices", batches: []erase.Tally{{Found: 5, Anonymised: 5}}},
-			&replay{name: "payments", policy: keeps, batches: []erase.Tally{{Exempt: 7}}},
+		Guards: []task.Guard{guardFunc(func() (bool, error) { return true, nil })},
+		Targets: []task.Target{
+			&replay{name: "tasks", policy: deletes, batches: []task.Tally{{Found: 3}}},
+			&replay{name: "invoices", batches: []task.Tally{{Found: 5, Anonymised: 5}}},
+			&replay{name: "payments", policy: keeps, batches: []task.Tally{{Exempt: 7}}},
 		},
 	}}
 	preview := plan.PreviewTenant(t.Context(), "Events", "t1")

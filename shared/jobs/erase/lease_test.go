@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/jobs/erase/task"
 )
 
 func TestLease(t *testing.T) {
@@ -27,19 +28,19 @@ func TestLease(t *testing.T) {
 			}
 			return nil
 		}, time.Hour, ""},
-		"work stops early without the database": {func(context.Context, int) error { return network }, 8 * time.Minute, LeaseLost},
+		"work stops early without the database": {func(context.Context, int) error { return network }, 8 * time.Minute, task.LeaseLost},
 		"work stops early when a renewal hangs": {func(ctx context.Context, _ int) error {
 			<-ctx.Done()
 			return ctx.Err()
-		}, 8 * time.Minute, LeaseLost},
+		}, 8 * time.Minute, task.LeaseLost},
 		"a slow renewal counts from when it was sent": {func(_ context.Context, beat int) error {
 			if beat > 1 {
 				return network
 			}
 			time.Sleep(5 * time.Minute)
 			return nil
-		}, 10 * time.Minute, LeaseLost},
-		"work stops at once when another has the task": {func(context.Context, int) error { return errLeaseLost }, 2 * time.Minute, LeaseLost},
+		}, 10 * time.Minute, task.LeaseLost},
+		"work stops at once when another has the task": {func(context.Context, int) error { return errLeaseLost }, 2 * time.Minute, task.LeaseLost},
 		"a panic stops the work":                       {func(context.Context, int) error { panic("defect") }, 2 * time.Minute, fault.Internal},
 	} {
 		t.Run(name, func(t *testing.T) {

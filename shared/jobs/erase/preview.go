@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"sexton/shared/core/fault"
+	"sexton/shared/core/parallel"
+	"sexton/shared/jobs/erase/task"
 )
 
 // MaxPreviewed bounds the tasks of one dry run.
@@ -35,17 +35,17 @@ type TaskPreview struct {
 	Held      bool            `json:"held"`
 	NotBefore time.Time       `json:"not_before,omitzero"`
 	Targets   []TargetPreview `json:"targets"`
-	Error     *fault.Error    `json:"error,omitempty"`
+	Error     *task.Error     `json:"error,omitempty"`
 }
 
 // TargetPreview is what one target holds of a tenant.
 type TargetPreview struct {
 	Target string `json:"target"`
-	Policy
+	task.Policy
 	WouldDelete    int64 `json:"would_delete"`
 	WouldAnonymise int64 `json:"would_anonymise"`
-	Remainder
-	Error *fault.Error `json:"error,omitempty"`
+	task.Remainder
+	Error *task.Error `json:"error,omitempty"`
 }
 
 // Preview counts what a run would delete now. It claims and changes nothing,
@@ -62,41 +62,27 @@ func (w Worker) Preview(ctx context.Context, onTask func()) (Preview, error) {
 	more := len(due) > MaxPreviewed
 	// A due task that is still running has lost its worker. A run would only
 	// record the crash, and delete nothing.
-	due = slices.DeleteFunc(due[:min(len(due), MaxPreviewed)], func(task Task) bool { return task.State == Running })
-	preview := Preview{Tasks: make([]TaskPreview, len(due)), More: more}
-	var group errgroup.Group
-	group.SetLimit(w.Limits.Concurrency)
-	for i, task := range due {
-		preview.Tasks[i] = TaskPreview{ID: task.ID, Type: task.Type, Tenant: task.Tenant, Targets: []TargetPreview{}}
-		group.Go(func() error {
-			defer onTask()
-			return fault.Guard(func() error {
-				if err := w.previewTask(ctx, task, &preview.Tasks[i]); err != nil {
-					preview.Tasks[i].Error = fault.Of(err)
-				}
-				return ctx.Err()
-			})
-		})
-	}
-	err = group.Wait()
+	due = slices.DeleteFunc(due[:min(len(due), MaxPreviewed)], func(t task.Task) bool { return t.State == task.Running })
+	tasks, errs := parallel.Map(due, w.Limits.Concurrency, func(t task.Task) (TaskPreview, error) {
+		defer onTask()
+		counted := TaskPreview{ID: t.ID, Type: t.Type, Tenant: t.Tenant, Targets: []TargetPreview{}}
+		if err := w.previewTask(ctx, t, &counted); err != nil {
+			counted.Error = task.ErrorOf(err)
+		}
+		return counted, ctx.Err()
+	})
+	preview := Preview{Tasks: append([]TaskPreview{}, tasks...), More: more}
 	for _, task := range preview.Tasks {
 		deleted, anonymised := task.Totals()
 		preview.WouldDelete += deleted
 		preview.WouldAnonymise += anonymised
 	}
-	return preview, err
+	return preview, cmp.Or(errs...)
 }
 
-func (w Worker) previewTask(ctx context.Context, due Task, preview *TaskPreview) error {
-	erasure, known := w.Plan[TypeName(due.Type)]
-	if !known {
-		return &fault.Error{Cause: UnknownType}
-	}
-	tenant, err := erasure.Vet(ctx, due.Tenant)
-	if preview.Held = errors.Is(err, errHeld); preview.Held {
-		return nil
-	}
-	if err != nil {
+func (w Worker) previewTask(ctx context.Context, due task.Task, preview *TaskPreview) error {
+	erasure, tenant, err := w.Plan.vet(ctx, preview)
+	if preview.Held || err != nil {
 		return err
 	}
 	newer, err := graceFor(ctx, w.Queue, due, tenant)
@@ -112,29 +98,39 @@ func (w Worker) previewTask(ctx context.Context, due Task, preview *TaskPreview)
 // while a guard finds the tenant, so that it can be asked before the deletion.
 func (p Plan) PreviewTenant(ctx context.Context, taskType, id string) TaskPreview {
 	preview := TaskPreview{Type: taskType, Tenant: id, Targets: []TargetPreview{}}
-	erasure, known := p[TypeName(taskType)]
-	if !known {
-		preview.Error = &fault.Error{Cause: UnknownType}
-		return preview
+	if erasure, tenant, err := p.vet(ctx, &preview); err != nil {
+		preview.Error = task.ErrorOf(err)
+	} else {
+		erasure.count(ctx, tenant, &preview)
 	}
-	tenant, err := erasure.Vet(ctx, id)
-	if preview.Held = errors.Is(err, errHeld); err != nil && !preview.Held {
-		preview.Error = fault.Of(err)
-		return preview
-	}
-	erasure.count(ctx, tenant, &preview)
 	return preview
 }
 
-func (e Erasure) count(ctx context.Context, tenant Tenant, preview *TaskPreview) {
+// vet makes a worker's checks before a first delete. A guard that finds the tenant is no error, but sets Held.
+func (p Plan) vet(ctx context.Context, preview *TaskPreview) (Erasure, task.Tenant, error) {
+	erasure, known := p[task.TypeName(preview.Type)]
+	if !known {
+		return erasure, task.Tenant{}, &fault.Error{Cause: task.UnknownType}
+	}
+	tenant, err := erasure.Admit(ctx, preview.Tenant)
+	if err == nil {
+		err = erasure.checkGuards(ctx, tenant)
+	}
+	if preview.Held = errors.Is(err, errHeld); preview.Held {
+		err = nil
+	}
+	return erasure, tenant, err
+}
+
+func (e Erasure) count(ctx context.Context, tenant task.Tenant, preview *TaskPreview) {
 	for _, target := range e.Targets {
 		tally, err := target.Count(ctx, tenant)
 		counted := TargetPreview{
-			Target: target.String(), Policy: PolicyOf(target), Remainder: remainderOf(tally),
+			Target: target.String(), Policy: task.PolicyOf(target), Remainder: task.RemainderOf(tally),
 			WouldDelete: tally.Found - tally.Anonymised, WouldAnonymise: tally.Anonymised,
 		}
 		if err != nil {
-			counted.Error = blame(target, err)
+			counted.Error = task.Blame(target.String(), err)
 		}
 		preview.Targets, preview.Error = append(preview.Targets, counted), cmp.Or(preview.Error, counted.Error)
 	}

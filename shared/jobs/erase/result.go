@@ -4,10 +4,11 @@ import (
 	"sync"
 	"time"
 
-	"sexton/shared/core/fault"
+	"sexton/shared/core/metrics"
+	"sexton/shared/jobs/erase/task"
 )
 
-// maxNotes bounds the tasks that a Result names.
+// maxNotes bounds the tasks that [Counts] names.
 const maxNotes = 100
 
 // Outcome is how an attempt at a task ended.
@@ -27,16 +28,16 @@ const (
 
 // Note is how one attempt ended. It names no tenant.
 type Note struct {
-	Task    int64        `json:"task"`
-	Outcome Outcome      `json:"outcome"`
-	Kept    int64        `json:"kept"`
-	Error   *fault.Error `json:"error,omitempty"`
+	Task    int64       `json:"task"`
+	Outcome Outcome     `json:"outcome"`
+	Kept    int64       `json:"kept"`
+	Error   *task.Error `json:"error,omitempty"`
 	// NotBefore is set if the task is held for a newer task's grace period, and not by a guard.
 	NotBefore time.Time `json:"not_before,omitzero"`
 }
 
-// Result counts a run's attempts by their outcome, and its confirmed deletes.
-type Result struct {
+// Counts holds a run's attempts by their outcome, and its confirmed deletes.
+type Counts struct {
 	Completed  int   `json:"completed"`
 	Retained   int   `json:"retained"`
 	Held       int   `json:"held"`
@@ -56,11 +57,11 @@ type Result struct {
 // Meter holds the result of a run so far. It is safe for concurrent use.
 type Meter struct {
 	mu     sync.Mutex
-	result Result
+	result Counts
 }
 
 // Read returns the result so far.
-func (m *Meter) Read() Result {
+func (m *Meter) Read() Counts {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	result := m.result
@@ -68,7 +69,7 @@ func (m *Meter) Read() Result {
 	return result
 }
 
-func (m *Meter) addBatch(batch Tally) {
+func (m *Meter) addBatch(batch task.Tally) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.result.Deleted += batch.Deleted
@@ -108,4 +109,45 @@ func (m *Meter) addAttempt(note Note) {
 	if len(r.Incomplete) < maxNotes {
 		r.Incomplete = append(r.Incomplete, note)
 	}
+}
+
+// Metrics are the job's series for `sexton run`. The zero Metrics counts nothing.
+type Metrics struct {
+	attempts            map[Outcome]metrics.Counter
+	deleted, anonymised metrics.Counter
+	overdue, outOfTime  metrics.Gauge
+}
+
+var outcomeHelp = map[Outcome]string{
+	OutcomeCompleted: "Tasks completed.",
+	OutcomeRetained:  "Tasks that ended with data that soft delete still keeps.",
+	OutcomeHeld:      "Attempts that a guard or a grace period held back.",
+	OutcomePaused:    "Attempts that ran out of time.",
+	OutcomeFailed:    "Attempts that failed, and will be repeated.",
+	OutcomeAbandoned: "Tasks given up.",
+	OutcomeLost:      "Attempts whose result could not be stored.",
+	OutcomeLocked:    "Tasks passed over because their row was locked.",
+}
+
+// NewMetrics declares the series for the configured types.
+func NewMetrics(declare *metrics.Job, types []string) Metrics {
+	// The application may enqueue a type that sexton.yaml lacks.
+	byType := metrics.Label{Name: "type", Values: append([]string{metrics.Other}, types...)}
+	m := Metrics{
+		attempts:   map[Outcome]metrics.Counter{},
+		deleted:    declare.Counter("deleted", "Rows and blobs deleted.", byType),
+		anonymised: declare.Counter("anonymised", "Rows anonymised.", byType),
+		overdue:    declare.Gauge("overdue", "Tasks that were overdue after the last run."),
+		outOfTime:  declare.Gauge("out_of_time", "1 if the last run ended with work left that was due."),
+	}
+	for outcome, help := range outcomeHelp {
+		m.attempts[outcome] = declare.Counter(string(outcome), help, byType)
+	}
+	return m
+}
+
+// AfterRun sets the gauges.
+func (m Metrics) AfterRun(overdue int64, outOfTime bool) {
+	m.overdue.Set(overdue)
+	m.outOfTime.Set(metrics.OneIf(outOfTime))
 }

@@ -5,9 +5,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/core/pace"
+	"sexton/shared/jobs/erase/sql/queue"
+	"sexton/shared/jobs/erase/task"
 )
 
 // MaxFailures is the number of failures in a row after which a task is abandoned.
@@ -41,12 +45,13 @@ type Limits struct {
 
 // Worker works through a queue. Any number of them may share one.
 type Worker struct {
-	Queue  Queue
+	Queue  *queue.Queue
 	Plan   Plan
 	Limits Limits
 	Log    *slog.Logger
 	// Configs holds each type's entries in sexton.yaml, for the evidence.
 	Configs map[string][]string
+	Metrics Metrics
 }
 
 // run is one call of [Worker.Run].
@@ -54,9 +59,9 @@ type run struct {
 	Worker
 	meter   *Meter
 	started time.Time
-	// stopping is closed when the budget ends or the run is interrupted.
-	stopping <-chan struct{}
-	due      []Task
+	// budget ends when no further batch may start: at its time, or when the run is interrupted.
+	budget context.Context
+	due    []task.Task
 	// locked holds the tasks whose rows could not be claimed, and lockedBefore those of the first try.
 	locked, lockedBefore map[int64]bool
 }
@@ -77,7 +82,7 @@ func (w Worker) Run(ctx context.Context, meter *Meter) error {
 	if err != nil {
 		return err
 	}
-	r := run{Worker: w, meter: meter, started: started, stopping: budget.Done(), locked: map[int64]bool{}}
+	r := run{Worker: w, meter: meter, started: started, budget: budget, locked: map[int64]bool{}}
 	return r.dispatch(work)
 }
 
@@ -113,6 +118,8 @@ func (r *run) dispatch(ctx context.Context) (err error) {
 	return err
 }
 
+func (r *run) outOfTime() bool { return r.budget.Err() != nil }
+
 // claimNext returns the work on the next task, or nil if none may be started.
 func (r *run) claimNext(ctx context.Context) (work func() error, err error) {
 	for ctx.Err() == nil {
@@ -121,45 +128,40 @@ func (r *run) claimNext(ctx context.Context) (work func() error, err error) {
 				return nil, err
 			}
 		}
-		select {
-		case <-r.stopping:
+		if r.outOfTime() {
 			r.meter.setOutOfTime()
 			return nil, nil
-		default:
 		}
 		due, claimedAt := r.due[0], time.Now()
 		r.due = r.due[1:]
-		task, err := r.Queue.Claim(ctx, due, r.Limits.Lease)
+		t, err := r.Queue.Claim(ctx, due, r.Limits.Lease)
 		switch {
-		case fault.Is(err, LeaseLost):
+		case fault.Is(err, task.LeaseLost):
 			// Another worker claimed it first.
-		case fault.Is(err, Locked):
+		case fault.Is(err, task.Locked):
 			r.skipLocked(ctx, due, err)
 		case err != nil:
 			return nil, err
-		case due.State == Running:
+		case due.State == task.Running:
 			// Its lease ran out, so its last worker crashed.
-			return func() error { return r.release(ctx, task, &fault.Error{Cause: Crashed}) }, nil
+			return func() error { return r.release(ctx, t, &fault.Error{Cause: task.Crashed}) }, nil
 		default:
-			return func() error { return r.work(ctx, due, task, claimedAt) }, nil
+			return func() error { return r.work(ctx, due, t, claimedAt) }, nil
 		}
 	}
 	return nil, nil
 }
 
-func (r *run) work(ctx context.Context, due, task Task, claimedAt time.Time) error {
-	erasure, known := r.Plan[TypeName(task.Type)]
+func (r *run) work(ctx context.Context, due, t task.Task, claimedAt time.Time) error {
+	erasure, known := r.Plan[task.TypeName(t.Type)]
 	if !known {
 		// The database's LOWER or its collation can match a type that Go does not.
-		return r.release(ctx, task, &fault.Error{Cause: UnknownType})
+		return r.release(ctx, t, &fault.Error{Cause: task.UnknownType})
 	}
 	leased, stop := keepLease(ctx, claimedAt, r.Limits.Lease, func(ctx context.Context) error {
-		return r.Queue.Renew(ctx, task, r.Limits.Lease)
+		return r.Queue.Renew(ctx, t, r.Limits.Lease)
 	})
-	a := attempt{
-		queue: r.Queue, erasure: erasure, due: due, task: task, evidence: cmp.Or(task.Evidence, &Evidence{}), claimedAt: claimedAt,
-		config: r.Configs[TypeName(task.Type)], log: r.taskLog(task), stopping: r.stopping, meter: r.meter,
-	}
+	a := attempt{run: r, erasure: erasure, listed: due, task: t, evidence: cmp.Or(t.Evidence, &task.Evidence{}), claimedAt: claimedAt}
 	attemptErr := fault.Guard(func() error { return a.erase(leased) })
 	if attemptErr != nil && leased.Err() != nil {
 		attemptErr = context.Cause(leased)
@@ -169,70 +171,142 @@ func (r *run) work(ctx context.Context, due, task Task, claimedAt time.Time) err
 }
 
 // release stores how an attempt ended, and gives up the lease.
-func (r *run) release(ctx context.Context, task Task, attemptErr error, counts ...slog.Attr) error {
+func (r *run) release(ctx context.Context, t task.Task, attemptErr error, counts ...slog.Attr) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	task, outcome := nextState(task, attemptErr)
+	t, outcome := nextState(t, attemptErr)
 	var backoff time.Duration
 	if outcome == OutcomeFailed {
 		backoff = r.Limits.RetryDelay
-		for range task.Failures - 1 {
+		for range t.Failures - 1 {
 			backoff *= backoffFactor
 		}
 	}
-	err := r.Queue.Release(ctx, task, backoff)
+	err := r.Queue.Release(ctx, t, backoff)
 	if err != nil {
-		outcome, task.Error = OutcomeLost, fault.Of(err)
+		outcome, t.Error = OutcomeLost, task.ErrorOf(err)
 	}
-	r.meter.addAttempt(Note{Task: task.ID, Outcome: outcome, Kept: task.Kept, Error: task.Error, NotBefore: postponedUntil(task)})
-	r.logAttempt(ctx, task, outcome, counts...)
-	if fault.Is(err, LeaseLost) || fault.Is(err, Locked) {
+	r.report(ctx, t, Note{Task: t.ID, Outcome: outcome, Kept: t.Kept, Error: t.Error, NotBefore: postponedUntil(t)}, counts...)
+	if fault.Is(err, task.LeaseLost) || fault.Is(err, task.Locked) {
 		return nil
 	}
 	return err
 }
 
 // nextState returns the task as it must be stored after an attempt that ended with attemptErr.
-func nextState(task Task, attemptErr error) (Task, Outcome) {
+func nextState(t task.Task, attemptErr error) (task.Task, Outcome) {
 	switch {
-	case attemptErr == nil && task.Kept == 0:
-		task.State, task.Failures, task.Error = Completed, 0, nil
-		return task, OutcomeCompleted
+	case attemptErr == nil && t.Kept == 0:
+		t.State, t.Failures, t.Error = task.Completed, 0, nil
+		return t, OutcomeCompleted
 	case attemptErr == nil:
-		task.State, task.Failures, task.Error = Retained, 0, &fault.Error{Cause: SoftDeleted}
-		return task, OutcomeRetained
+		t.State, t.Failures, t.Error = task.Retained, 0, &task.Error{Fault: fault.Error{Cause: task.SoftDeleted}}
+		return t, OutcomeRetained
 	case errors.Is(attemptErr, errHeld):
-		task.State, task.Failures, task.Error = Held, 0, nil
-		return task, OutcomeHeld
+		t.State, t.Failures, t.Error = task.Held, 0, nil
+		return t, OutcomeHeld
 	case errors.Is(attemptErr, errPaused):
-		task.State = Pending
-		return task, OutcomePaused
+		t.State = task.Pending
+		return t, OutcomePaused
 	}
-	task.Failures++
-	task.Error = fault.Of(attemptErr)
-	if task.Failures >= MaxFailures || task.Error.Cause == BadTenant {
-		task.State = Abandoned
-		return task, OutcomeAbandoned
+	t.Failures++
+	t.Error = task.ErrorOf(attemptErr)
+	if t.Failures >= MaxFailures || t.Error.Cause == task.BadTenant {
+		t.State = task.Abandoned
+		return t, OutcomeAbandoned
 	}
-	task.State = Pending
-	return task, OutcomeFailed
+	t.State = task.Pending
+	return t, OutcomeFailed
 }
 
-func (r *run) taskLog(task Task) *slog.Logger {
-	return r.Log.With(slog.Int64("task", task.ID), slog.String("type", fault.Code(TypeName(task.Type))))
+func (r *run) taskLog(t task.Task) *slog.Logger {
+	return r.Log.With(slog.Int64("task", t.ID), slog.String("type", fault.Code(task.TypeName(t.Type))))
 }
 
-func (r *run) logAttempt(ctx context.Context, task Task, outcome Outcome, counts ...slog.Attr) {
+// report counts and logs how an attempt ended.
+func (r *run) report(ctx context.Context, t task.Task, note Note, counts ...slog.Attr) {
+	r.meter.addAttempt(note)
+	r.Metrics.attempts[note.Outcome].Add(1, task.TypeName(t.Type))
 	level := slog.LevelWarn
-	switch outcome {
+	switch note.Outcome {
 	case OutcomeCompleted, OutcomePaused, OutcomeHeld:
 		level = slog.LevelInfo
 	case OutcomeAbandoned:
 		level = slog.LevelError
 	}
-	attrs := []slog.Attr{slog.Int64("deleted", task.Deleted), slog.Int64("kept", task.Kept), slog.Int("failures", task.Failures)}
-	if task.Error != nil {
-		attrs = append(attrs, task.Error.Attrs()...)
+	attrs := []slog.Attr{slog.Int64("deleted", t.Deleted), slog.Int64("kept", t.Kept), slog.Int("failures", t.Failures)}
+	if t.Error != nil {
+		attrs = append(attrs, t.Error.Attrs()...)
 	}
-	r.taskLog(task).LogAttrs(ctx, level, "task "+string(outcome), append(attrs, counts...)...)
+	r.taskLog(t).LogAttrs(ctx, level, "task "+string(note.Outcome), append(attrs, counts...)...)
+}
+
+// lockedPause is how long a run with nothing else to do waits before it tries
+// locked tasks again. Another worker's claim locks a row for a moment too.
+const lockedPause = 2 * time.Second
+
+// listDue fetches the next due tasks, without those whose rows were found locked.
+func (r *run) listDue(ctx context.Context) ([]task.Task, error) {
+	// Twice as many, so that a long line of locked tasks takes few queries.
+	due, err := r.Queue.Due(ctx, r.started, dueBatchSize+2*len(r.locked))
+	return slices.DeleteFunc(due, func(t task.Task) bool { return r.locked[t.ID] }), err
+}
+
+// retryLocked reports whether the locked tasks get a second try, and waits for it.
+func (r *run) retryLocked() bool {
+	if len(r.locked) == 0 || r.lockedBefore != nil {
+		return false
+	}
+	r.lockedBefore, r.locked = r.locked, map[int64]bool{}
+	_ = pace.Sleep(r.budget, lockedPause) // the next claim meets the end of the budget
+	return true
+}
+
+// skipLocked passes over a task whose row is locked, and reports it at its second try.
+func (r *run) skipLocked(ctx context.Context, t task.Task, err error) {
+	r.locked[t.ID] = true
+	if r.lockedBefore[t.ID] {
+		t.Error = task.ErrorOf(err)
+		r.report(ctx, t, Note{Task: t.ID, Outcome: OutcomeLocked, Error: t.Error})
+	}
+}
+
+var errLeaseLost = &fault.Error{Cause: task.LeaseLost}
+
+// keepLease renews a lease until stop is called. If renewals fail, the returned
+// context ends before the database can give the task to another worker.
+//
+// Only the database's clock decides when a lease ends. The local clock measures
+// from the moment a claim or a renewal was sent, so it errs on the early side.
+func keepLease(ctx context.Context, claimedAt time.Time, lease time.Duration, renew func(context.Context) error) (leased context.Context, stop func()) {
+	leased, end := context.WithCancelCause(ctx)
+	safeFor, interval := lease*4/5, lease/5
+	expiry := time.AfterFunc(time.Until(claimedAt.Add(safeFor)), func() { end(errLeaseLost) })
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		end(fault.Guard(func() error {
+			ticker := time.NewTicker(interval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-leased.Done():
+					return nil
+				case <-ticker.C:
+				}
+				sent := time.Now()
+				// A failure other than a lost lease is retried at the next tick.
+				if err := renew(leased); err == nil {
+					expiry.Reset(time.Until(sent.Add(safeFor)))
+				} else if fault.Is(err, task.LeaseLost) {
+					return err
+				}
+			}
+		}))
+	}()
+	return leased, func() {
+		end(nil)
+		<-stopped
+		expiry.Stop()
+	}
 }

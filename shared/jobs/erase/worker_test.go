@@ -16,20 +16,22 @@ import (
 
 	"sexton/shared/core/fault"
 	"sexton/shared/jobs/erase"
-	"sexton/shared/jobs/erase/sqldb"
+	"sexton/shared/jobs/erase/sql/engines"
+	"sexton/shared/jobs/erase/sql/queue"
+	"sexton/shared/jobs/erase/task"
 )
 
 // scripted is a target whose passes a test writes.
-type scripted func(ctx context.Context, id string, report func(erase.Tally) error) error
+type scripted func(ctx context.Context, id string, report func(task.Tally) error) error
 
-func (scripted) String() string                             { return "scripted" }
-func (scripted) Accept(context.Context, erase.Tenant) error { return nil }
+func (scripted) String() string                            { return "scripted" }
+func (scripted) Accept(context.Context, task.Tenant) error { return nil }
 
-func (scripted) Count(context.Context, erase.Tenant) (erase.Tally, error) {
-	return erase.Tally{}, errors.ErrUnsupported
+func (scripted) Count(context.Context, task.Tenant) (task.Tally, error) {
+	return task.Tally{}, errors.ErrUnsupported
 }
 
-func (s scripted) Erase(ctx context.Context, tenant erase.Tenant, report func(erase.Tally) error) error {
+func (s scripted) Erase(ctx context.Context, tenant task.Tenant, report func(task.Tally) error) error {
 	return s(ctx, tenant.Spellings()[0], report)
 }
 
@@ -39,13 +41,13 @@ type slowStore struct {
 	items map[string]int
 }
 
-func (s *slowStore) erase(_ context.Context, id string, report func(erase.Tally) error) error {
+func (s *slowStore) erase(_ context.Context, id string, report func(task.Tally) error) error {
 	for s.left(id) > 0 {
 		time.Sleep(50 * time.Second)
 		s.mu.Lock()
 		s.items[id]--
 		s.mu.Unlock()
-		if err := report(erase.Tally{Found: 1, Deleted: 1}); err != nil {
+		if err := report(task.Tally{Found: 1, Deleted: 1}); err != nil {
 			return err
 		}
 	}
@@ -60,28 +62,28 @@ func (s *slowStore) left(id string) int {
 
 type guardFunc func() (bool, error)
 
-func (guardFunc) String() string                                       { return "guard" }
-func (g guardFunc) Exists(context.Context, erase.Tenant) (bool, error) { return g() }
+func (guardFunc) String() string                                      { return "guard" }
+func (g guardFunc) Exists(context.Context, task.Tenant) (bool, error) { return g() }
 
 // harness is a worker on a real queue. The worker's clock is synctest's, and the
 // database's is not, so no lease or backoff runs out during a test.
 type harness struct {
 	*testing.T
-	queue  *sqldb.Queue
+	queue  *queue.Queue
 	worker erase.Worker
 	log    bytes.Buffer
 }
 
 func withHarness(t *testing.T, test func(*harness)) {
 	t.Parallel()
-	source, err := sqldb.ParseURL("sqlite:" + filepath.Join(t.TempDir(), "app.db"))
+	source, err := engines.ParseURL("sqlite:" + filepath.Join(t.TempDir(), "app.db"))
 	require.NoError(t, err)
-	_, err = source.Migrate(t.Context())
+	_, err = queue.Migrate(t.Context(), source)
 	require.NoError(t, err)
 	synctest.Test(t, func(t *testing.T) {
 		db := source.Open()
 		defer db.Close()
-		h := &harness{T: t, queue: db.Queue([]string{"events"})}
+		h := &harness{T: t, queue: queue.New(db, []string{"events"})}
 		h.worker = erase.Worker{
 			Queue: h.queue, Log: slog.New(slog.NewTextHandler(&h.log, nil)),
 			Limits: erase.Limits{Budget: 4 * time.Minute, Lease: 10 * time.Minute, RetryDelay: 5 * time.Minute, Concurrency: 1},
@@ -90,7 +92,7 @@ func withHarness(t *testing.T, test func(*harness)) {
 	})
 }
 
-func (h *harness) erases(guards []erase.Guard, targets ...scripted) {
+func (h *harness) erases(guards []task.Guard, targets ...scripted) {
 	erasure := erase.Erasure{Guards: guards}
 	for _, target := range targets {
 		erasure.Targets = append(erasure.Targets, target)
@@ -104,13 +106,13 @@ func (h *harness) add(tenant string) int64 {
 	return task.ID
 }
 
-func (h *harness) task(id int64) erase.Task {
-	task, err := h.queue.Task(h.Context(), id)
+func (h *harness) task(id int64) task.Task {
+	got, err := h.queue.Task(h.Context(), id)
 	assert.NoError(h, err)
-	return task
+	return got
 }
 
-func (h *harness) run(ctx context.Context) erase.Result {
+func (h *harness) run(ctx context.Context) erase.Counts {
 	var meter erase.Meter
 	require.NoError(h, h.worker.Run(ctx, &meter))
 	return meter.Read()
@@ -126,16 +128,16 @@ func TestAHugeTenantIsPausedAndStarvesNobody(t *testing.T) {
 		assert.Equal(h, 1, result.Paused)
 		assert.True(h, result.OutOfTime)
 		paused := h.task(huge)
-		assert.Equal(h, erase.Pending, paused.State)
+		assert.Equal(h, task.Pending, paused.State)
 		assert.EqualValues(h, 5, paused.Deleted, "the batch that was under way at the budget's end counts")
 		assert.Zero(h, paused.LeaseUntil)
 		assert.Zero(h, paused.Failures)
 
 		h.run(h.Context())
-		assert.Equal(h, erase.Completed, h.task(small).State)
-		assert.Equal(h, erase.Pending, h.task(huge).State)
+		assert.Equal(h, task.Completed, h.task(small).State)
+		assert.Equal(h, task.Pending, h.task(huge).State)
 		h.run(h.Context())
-		assert.Equal(h, erase.Completed, h.task(huge).State)
+		assert.Equal(h, task.Completed, h.task(huge).State)
 		assert.EqualValues(h, 11, h.task(huge).Deleted)
 	})
 }
@@ -155,17 +157,17 @@ func TestATaskThatArrivesDuringALongOneIsTakenAtOnce(t *testing.T) {
 func TestCountsAreStoredAsWorkGoesAndSurviveAFailure(t *testing.T) {
 	withHarness(t, func(h *harness) {
 		id, passes := h.add("secret-tenant"), 0
-		h.erases(nil, func(_ context.Context, _ string, report func(erase.Tally) error) error {
+		h.erases(nil, func(_ context.Context, _ string, report func(task.Tally) error) error {
 			if passes++; passes == 1 {
-				assert.NoError(h, report(erase.Tally{Found: 10, Deleted: 7}))
+				assert.NoError(h, report(task.Tally{Found: 10, Deleted: 7}))
 				assert.EqualValues(h, 7, h.task(id).Deleted)
 			}
 			return errors.New("GET https://account/secret-tenant failed")
 		})
 		assert.Equal(h, 1, h.run(h.Context()).Failed)
-		task := h.task(id)
-		assert.EqualValues(h, 7, task.Deleted)
-		assert.Equal(h, &fault.Error{Cause: fault.Internal, Target: "scripted"}, task.Error)
+		got := h.task(id)
+		assert.EqualValues(h, 7, got.Deleted)
+		assert.Equal(h, &task.Error{Fault: fault.Error{Cause: fault.Internal}, Target: "scripted"}, public(got.Error))
 		assert.Contains(h, h.log.String(), "task failed")
 		assert.NotContains(h, h.log.String(), "secret-tenant")
 	})
@@ -174,13 +176,13 @@ func TestCountsAreStoredAsWorkGoesAndSurviveAFailure(t *testing.T) {
 func TestALateArrivalInAnEarlierTargetIsErasedToo(t *testing.T) {
 	withHarness(t, func(h *harness) {
 		first, second := slowStore{items: map[string]int{}}, slowStore{items: map[string]int{"t1": 1}}
-		h.erases(nil, first.erase, func(ctx context.Context, id string, report func(erase.Tally) error) error {
+		h.erases(nil, first.erase, func(ctx context.Context, id string, report func(task.Tally) error) error {
 			first.items[id] = second.left(id)
 			return second.erase(ctx, id, report)
 		})
 		id := h.add("t1")
 		h.run(h.Context())
-		assert.Equal(h, erase.Completed, h.task(id).State)
+		assert.Equal(h, task.Completed, h.task(id).State)
 		assert.EqualValues(h, 2, h.task(id).Deleted)
 	})
 }
@@ -189,26 +191,26 @@ func TestWhatIsLeftIsNeverCalledComplete(t *testing.T) {
 	denied := &fault.Error{Service: "storage", Cause: fault.Denied, Status: 403, Code: "AuthorizationFailure"}
 	for name, test := range map[string]struct {
 		target scripted
-		state  erase.State
+		state  task.State
 		cause  fault.Cause
 		kept   int64
 	}{
-		"items that stay": {func(_ context.Context, _ string, report func(erase.Tally) error) error {
-			return report(erase.Tally{Found: 2})
-		}, erase.Retrying, erase.Undeletable, 0},
-		"refused items": {func(_ context.Context, _ string, report func(erase.Tally) error) error {
-			return errors.Join(report(erase.Tally{Found: 2, Refused: 2}), denied)
-		}, erase.Retrying, fault.Denied, 2},
-		"soft-deleted items": {func(_ context.Context, _ string, report func(erase.Tally) error) error {
-			return report(erase.Tally{SoftDeleted: 3})
-		}, erase.Retained, erase.SoftDeleted, 3},
-		"a panic": {func(context.Context, string, func(erase.Tally) error) error {
+		"items that stay": {func(_ context.Context, _ string, report func(task.Tally) error) error {
+			return report(task.Tally{Found: 2})
+		}, task.Retrying, task.Undeletable, 0},
+		"refused items": {func(_ context.Context, _ string, report func(task.Tally) error) error {
+			return errors.Join(report(task.Tally{Found: 2, Refused: 2}), denied)
+		}, task.Retrying, fault.Denied, 2},
+		"soft-deleted items": {func(_ context.Context, _ string, report func(task.Tally) error) error {
+			return report(task.Tally{SoftDeleted: 3})
+		}, task.Retained, task.SoftDeleted, 3},
+		"a panic": {func(context.Context, string, func(task.Tally) error) error {
 			panic("defect")
-		}, erase.Retrying, fault.Internal, 0},
-		"a target that hangs": {func(ctx context.Context, _ string, _ func(erase.Tally) error) error {
+		}, task.Retrying, fault.Internal, 0},
+		"a target that hangs": {func(ctx context.Context, _ string, _ func(task.Tally) error) error {
 			<-ctx.Done()
 			return nil
-		}, erase.Retrying, fault.Timeout, 0},
+		}, task.Retrying, fault.Timeout, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withHarness(t, func(h *harness) {
@@ -228,7 +230,7 @@ func TestWhatIsLeftIsNeverCalledComplete(t *testing.T) {
 func TestAFailingTargetDoesNotStopTheOthers(t *testing.T) {
 	withHarness(t, func(h *harness) {
 		store := slowStore{items: map[string]int{"t1": 2}}
-		h.erases(nil, func(context.Context, string, func(erase.Tally) error) error { return &fault.Error{Cause: fault.Denied} }, store.erase)
+		h.erases(nil, func(context.Context, string, func(task.Tally) error) error { return &fault.Error{Cause: fault.Denied} }, store.erase)
 		h.add("t1")
 		assert.Equal(h, 1, h.run(h.Context()).Failed)
 		assert.Zero(h, store.left("t1"))
@@ -238,7 +240,7 @@ func TestAFailingTargetDoesNotStopTheOthers(t *testing.T) {
 func TestARestoredTenantStopsTheWorkWithinABatch(t *testing.T) {
 	withHarness(t, func(h *harness) {
 		store := slowStore{items: map[string]int{"t1": 10}}
-		h.erases([]erase.Guard{guardFunc(func() (bool, error) { return store.left("t1") <= 8, nil })}, store.erase)
+		h.erases([]task.Guard{guardFunc(func() (bool, error) { return store.left("t1") <= 8, nil })}, store.erase)
 		h.add("t1")
 		assert.Equal(h, 1, h.run(h.Context()).Held)
 		assert.Equal(h, 8, store.left("t1"))
@@ -248,8 +250,8 @@ func TestARestoredTenantStopsTheWorkWithinABatch(t *testing.T) {
 func TestATenantRestoredWhileATargetFailsLosesNothingToTheNext(t *testing.T) {
 	withHarness(t, func(h *harness) {
 		store, restored := slowStore{items: map[string]int{"t1": 1}}, false
-		h.erases([]erase.Guard{guardFunc(func() (bool, error) { return restored, nil })},
-			func(context.Context, string, func(erase.Tally) error) error {
+		h.erases([]task.Guard{guardFunc(func() (bool, error) { return restored, nil })},
+			func(context.Context, string, func(task.Tally) error) error {
 				restored = true
 				return &fault.Error{Cause: fault.Timeout}
 			}, store.erase)
@@ -262,7 +264,7 @@ func TestATenantRestoredWhileATargetFailsLosesNothingToTheNext(t *testing.T) {
 func TestAGuardThatCannotAnswerLetsNothingGo(t *testing.T) {
 	withHarness(t, func(h *harness) {
 		store := slowStore{items: map[string]int{"t1": 1}}
-		h.erases([]erase.Guard{guardFunc(func() (bool, error) { return false, &fault.Error{Cause: fault.Network} })}, store.erase)
+		h.erases([]task.Guard{guardFunc(func() (bool, error) { return false, &fault.Error{Cause: fault.Network} })}, store.erase)
 		h.add("t1")
 		assert.Equal(h, 1, h.run(h.Context()).Failed)
 		assert.Equal(h, 1, store.left("t1"))
@@ -273,38 +275,38 @@ func TestAnInterruptionReleasesTheTaskWithItsCount(t *testing.T) {
 	withHarness(t, func(h *harness) {
 		ctx, interrupt := context.WithCancel(h.Context())
 		defer interrupt()
-		h.erases(nil, func(ctx context.Context, _ string, report func(erase.Tally) error) error {
+		h.erases(nil, func(ctx context.Context, _ string, report func(task.Tally) error) error {
 			interrupt()
 			<-ctx.Done()
-			return report(erase.Tally{Found: 3, Deleted: 3})
+			return report(task.Tally{Found: 3, Deleted: 3})
 		})
 		id := h.add("t1")
 		assert.Equal(h, 1, h.run(ctx).Paused)
-		task := h.task(id)
-		assert.Equal(h, erase.Pending, task.State)
-		assert.EqualValues(h, 3, task.Deleted)
-		assert.Zero(h, task.Failures)
+		got := h.task(id)
+		assert.Equal(h, task.Pending, got.State)
+		assert.EqualValues(h, 3, got.Deleted)
+		assert.Zero(h, got.Failures)
 	})
 }
 
 func TestARunOfNothingButRefusalsIsAFailure(t *testing.T) {
-	for deleted, want := range map[int64]erase.State{0: erase.Retrying, 1: erase.Pending} {
+	for deleted, want := range map[int64]task.State{0: task.Retrying, 1: task.Pending} {
 		t.Run(string(want), func(t *testing.T) {
 			withHarness(t, func(h *harness) {
-				h.erases(nil, func(_ context.Context, _ string, report func(erase.Tally) error) (err error) {
-					for err = report(erase.Tally{Found: deleted, Deleted: deleted}); err == nil; {
+				h.erases(nil, func(_ context.Context, _ string, report func(task.Tally) error) (err error) {
+					for err = report(task.Tally{Found: deleted, Deleted: deleted}); err == nil; {
 						time.Sleep(50 * time.Second)
-						err = report(erase.Tally{Found: 500, Refused: 500})
+						err = report(task.Tally{Found: 500, Refused: 500})
 					}
 					return err
 				})
 				id := h.add("t1")
 				h.run(h.Context())
-				task := h.task(id)
-				require.Equal(h, want, task.State)
-				if want == erase.Retrying {
-					assert.Equal(h, &fault.Error{Cause: erase.Undeletable, Target: "scripted"}, task.Error)
-					assert.EqualValues(h, 2500, task.Kept)
+				got := h.task(id)
+				require.Equal(h, want, got.State)
+				if want == task.Retrying {
+					assert.Equal(h, &task.Error{Fault: fault.Error{Cause: task.Undeletable}, Target: "scripted"}, public(got.Error))
+					assert.EqualValues(h, 2500, got.Kept)
 				}
 			})
 		})
@@ -314,37 +316,42 @@ func TestARunOfNothingButRefusalsIsAFailure(t *testing.T) {
 func TestLockedItemsAreWaitedForAfterTheOtherTargets(t *testing.T) {
 	for name, c := range map[string]struct {
 		lockedFor, budget time.Duration
-		want              erase.State
+		want              task.State
 	}{
-		"for less than a minute": {50 * time.Second, 4 * time.Minute, erase.Completed},
-		"for longer":             {70 * time.Second, 4 * time.Minute, erase.Retrying},
-		"for the whole budget":   {time.Hour, 3 * time.Second, erase.Retrying},
+		"for less than a minute": {50 * time.Second, 4 * time.Minute, task.Completed},
+		"for longer":             {70 * time.Second, 4 * time.Minute, task.Retrying},
+		"for the whole budget":   {time.Hour, 3 * time.Second, task.Retrying},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withHarness(t, func(h *harness) {
 				began := time.Now()
 				var reachedAfter []time.Duration
 				h.worker.Limits.Budget = c.budget
-				h.erases(nil, func(_ context.Context, _ string, report func(erase.Tally) error) error {
+				h.erases(nil, func(_ context.Context, _ string, report func(task.Tally) error) error {
 					if time.Since(began) >= c.lockedFor {
 						return nil
 					}
 					time.Sleep(time.Second)
-					return report(erase.Tally{Found: 1, Locked: true})
-				}, func(context.Context, string, func(erase.Tally) error) error {
+					return report(task.Tally{Found: 1, Locked: true})
+				}, func(context.Context, string, func(task.Tally) error) error {
 					reachedAfter = append(reachedAfter, time.Since(began))
 					return nil
 				})
 				id := h.add("t1")
 				h.run(h.Context())
-				task := h.task(id)
-				assert.Equal(h, c.want, task.State)
+				got := h.task(id)
+				assert.Equal(h, c.want, got.State)
 				assert.Equal(h, time.Second, reachedAfter[0])
-				if c.want == erase.Retrying {
-					assert.Equal(h, &fault.Error{Cause: fault.Throttled, Code: "Locked", Target: "scripted"}, task.Error)
-					assert.Zero(h, task.Kept)
+				if c.want == task.Retrying {
+					assert.Equal(h, &task.Error{Fault: fault.Error{Cause: fault.Throttled, Code: "Locked"}, Target: "scripted"}, public(got.Error))
+					assert.Zero(h, got.Kept)
 				}
 			})
 		})
 	}
+}
+
+// public drops an error's private cause, so that two can be compared.
+func public(failure *task.Error) *task.Error {
+	return &task.Error{Fault: *fault.Public(failure), Target: failure.Target, Constraint: failure.Constraint}
 }

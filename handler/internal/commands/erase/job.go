@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,9 +14,17 @@ import (
 	"sexton/handler/internal/cli"
 	"sexton/handler/internal/job"
 	"sexton/shared/azure/host"
+	"sexton/shared/azure/storage"
+	"sexton/shared/azure/table"
 	"sexton/shared/core/config"
+	"sexton/shared/core/doctor"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/erase/setup"
+	"sexton/shared/core/metrics"
+	"sexton/shared/jobs/erase"
+	"sexton/shared/jobs/erase/blobs"
+	"sexton/shared/jobs/erase/sql/engines"
+	"sexton/shared/jobs/erase/sql/queue"
+	"sexton/shared/jobs/erase/task"
 )
 
 const withoutConfig = "No type of erasure is known here, so unfinished tasks show as waiting and none is run."
@@ -22,48 +32,55 @@ const withoutConfig = "No type of erasure is known here, so unfinished tasks sho
 // Job erases what deleted tenants left behind.
 var Job = cli.Job{
 	Job: job.Job{
-		Name: setup.Name, FunctionNames: []string{eraser.Name}, Settings: setup.Settings,
-		Section: config.ErasuresSection, Switch: setup.DatabaseSetting, NoDocuments: true,
-		Configured: setup.Configured, Places: places, Open: parts,
+		Name: erase.Name, FunctionNames: []string{eraser.Name}, Settings: erase.Settings,
+		Section: config.ErasuresSection, Switch: erase.DatabaseSetting, NoDocuments: true,
+		Configured: erase.Configured, Places: places, Open: parts,
 	},
 	Commands: commands,
 }
 
 func parts(settings config.Settings, _ *slog.Logger) job.Parts {
-	s := open(settings)
-	return job.Parts{Functions: s.Functions, Timers: s.Timers, Metrics: s.Metrics, Status: s.Status, Check: s.Check, Close: s.Close}
-}
-
-type session struct {
-	*setup.Session
-	configured bool
-	types      []string
-	// settingsErr is what keeps the job from running.
-	settingsErr error
-}
-
-func open(settings config.Settings) session {
-	c, err := setup.Read(settings)
-	return session{Session: c.Open(), configured: setup.Configured(settings), types: c.Types(), settingsErr: err}
-}
-
-func (s session) Functions() ([]host.Function, error) {
-	if s.settingsErr != nil {
-		return nil, s.settingsErr
+	p := job.Parts{Status: func(ctx context.Context) (job.Report, error) { return status(ctx, settings) }}
+	opened, err := erase.Open(settings)
+	function := host.Function{Name: eraser.Name}
+	if err != nil {
+		p.Functions = func() ([]host.Function, error) { return nil, err }
+		p.Metrics = func(m *metrics.Job) { erase.NewMetrics(m, nil) }
+		p.Check = func(context.Context) []doctor.Finding { return erase.SettingsFindings(err) }
+	} else {
+		function = eraser.Function(opened)
+		p.Functions = func() ([]host.Function, error) { return []host.Function{function}, nil }
+		p.Metrics = func(m *metrics.Job) { opened.Metrics = erase.NewMetrics(m, opened.Types()) }
+		p.Check, p.Close = opened.Check, opened.Close
 	}
-	return []host.Function{eraser.Function(s.Session)}, nil
+	if erase.Configured(settings) {
+		p.Timers = func() ([]job.Timer, error) { return []job.Timer{job.EveryFiveMinutes(function, err)}, nil }
+	}
+	return p
 }
 
-func (s session) Status(ctx context.Context) (job.Report, error) {
-	if !s.configured {
+// status opens the queue by itself, so that it works while an account's settings are wrong.
+func status(ctx context.Context, settings config.Settings) (job.Report, error) {
+	if !erase.Configured(settings) {
 		return nil, nil
 	}
-	health, err := s.Health(ctx)
+	admin, err := erase.OpenTaskAdmin(settings)
+	if err != nil {
+		return nil, err
+	}
+	defer admin.Close()
+	health, err := admin.Health(ctx)
+	if fault.Is(err, queue.OldFormat) {
+		// Of all errors, only a setting's brings its advice into the status.
+		var r config.Reader
+		r.Reject(erase.DatabaseSetting, "names a database whose "+erase.DatabaseMend(err))
+		return nil, r.Err()
+	}
 	return statusReport(health), err
 }
 
 func commands(a *cli.App) []*cobra.Command {
-	erase := &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "erase",
 		Short: "Erase deleted tenants' data through a task queue",
 		Long: `Erase what a deleted tenant left in SQL tables, Table Storage and blobs.
@@ -72,26 +89,46 @@ A task is a row of sexton_erasure_task in the database of ERASE_DATABASE_URL.
 What each type of task erases stands under erasures: in sexton.yaml.`,
 		Example: "  sexton erase init\n  sexton erase preview events t1\n  sexton erase add events t1\n  sexton erase run\n  sexton erase show 1",
 	}
-	erase.AddCommand(initCommand(a), suggestCommand(a), previewCommand(a), addCommand(a), listCommand(a), showCommand(a), retryCommand(a), cancelCommand(a), runCommand(a))
-	return []*cobra.Command{erase}
+	cmd.AddCommand(initCommand(a), suggestCommand(a), previewCommand(a), addCommand(a), listCommand(a), showCommand(a), retryCommand(a), cancelCommand(a), runCommand(a))
+	return []*cobra.Command{cmd}
 }
 
-// withDesk runs a command's work on the open queue.
-func withDesk(a *cli.App, work func(*setup.Desk) error) error {
-	session := open(a.Settings)
-	defer session.Close()
-	desk, err := session.Desk()
+// withTaskAdmin runs a command's work on the open queue.
+func withTaskAdmin(a *cli.App, work func(*erase.TaskAdmin) error) error {
+	admin, err := erase.OpenTaskAdmin(a.Settings)
 	if err != nil {
 		return err
 	}
+	defer admin.Close()
 	a.WarnOfMissingConfig(withoutConfig)
-	return withDatabaseFix(work(desk))
+	return withDatabaseFix(work(admin))
 }
 
 // withDatabaseFix adds what to do to a failure of the database.
 func withDatabaseFix(err error) error {
-	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Cause != fault.Internal {
-		return cli.FailBecause(failure, failure.Error()+"; "+setup.DatabaseMend(failure))
+	switch failure, isFault := errors.AsType[*fault.Error](err); {
+	case !isFault || failure.Cause == fault.Internal:
+		return err
+	case failure.Cause == queue.OldFormat:
+		return cli.Refuse(erase.DatabaseMend(err))
+	default:
+		return cli.FailBecause(err, task.ErrorOf(err).Error()+"; "+erase.DatabaseMend(err))
 	}
-	return err
+}
+
+// schemeAndUser is the part of a database's URL that does not say where the database is.
+var schemeAndUser = regexp.MustCompile(`^[^:]*:(//(.*@)?)?`)
+
+// places tells what the settings point the job at. A URL's options count, since one can pick the database or its schema.
+func places(settings config.Settings) job.Places {
+	found := job.Places{}
+	found.AddAccounts(settings, table.Settings, storage.Table)
+	found.AddAccounts(settings, blobs.Settings, storage.Blob)
+	for name, url := range settings.WithPrefix("ERASE_DATABASE_") {
+		if strings.HasSuffix(name, "_URL") {
+			source, _ := engines.ParseURL(url) // a wrong URL differs from every right one
+			found[name] = job.Place{Kind: "database", ID: source.String() + " " + schemeAndUser.ReplaceAllString(url, ""), Settings: []string{name}}
+		}
+	}
+	return found
 }

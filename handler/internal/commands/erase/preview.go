@@ -11,10 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/cli"
-	"sexton/shared/core/fault"
 	"sexton/shared/core/progress"
 	"sexton/shared/jobs/erase"
-	"sexton/shared/jobs/erase/setup"
+	"sexton/shared/jobs/erase/task"
 )
 
 func previewCommand(a *cli.App) *cobra.Command {
@@ -26,24 +25,23 @@ table, and also counts while the tenant still exists.`,
 		Example: "  sexton erase preview events t1\n  sexton erase preview events t1 --json",
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			settings, err := setup.Read(a.Settings)
+			opened, err := erase.Open(a.Settings)
 			if err != nil {
 				return err
 			}
-			taskType := erase.TypeName(args[0])
-			if !slices.Contains(settings.Types(), taskType) {
+			defer opened.Close()
+			taskType := task.TypeName(args[0])
+			if !slices.Contains(opened.Types(), taskType) {
 				a.WarnOfMissingConfig("No type of erasure is known here.")
-				return cli.Refuse(unknownTypeText(settings, taskType))
+				return cli.Refuse(unknownTypeText(opened.Types(), taskType))
 			}
-			session := settings.Open()
-			defer session.Close()
 			stop := progress.Show(a.Stderr, func(time.Duration) string { return "counting" })
-			preview, err := session.PreviewTenant(cmd.Context(), taskType, args[1])
+			preview := opened.NewPlan().PreviewTenant(cmd.Context(), taskType, args[1])
 			stop()
-			if err != nil {
+			if err := cmd.Context().Err(); err != nil {
 				return err
 			}
-			if preview.Error != nil && preview.Error.Cause == erase.BadTenant {
+			if preview.Error != nil && preview.Error.Cause == task.BadTenant {
 				return cli.Refuse(failureText(preview.Error, 0))
 			}
 			report := tenantReport{TaskPreview: preview}
@@ -51,17 +49,17 @@ table, and also counts while the tenant still exists.`,
 			if err := a.Print(report); err != nil || preview.Error == nil {
 				return err
 			}
-			return cli.Fail(failureText(preview.Error, 0) + "; `sexton doctor` looks for the cause")
+			return cli.FailBecause(preview.Error, failureText(preview.Error, 0)+"; `sexton doctor` looks for the cause")
 		},
 	}
 }
 
-func unknownTypeText(settings *setup.Config, taskType string) string {
+func unknownTypeText(types []string, taskType string) string {
 	text := fmt.Sprintf("the type %.64q is not under erasures: in sexton.yaml", taskType)
-	if similar := settings.SimilarType(taskType); similar != "" {
+	if similar := erase.SimilarType(taskType, types); similar != "" {
 		return fmt.Sprintf("%s; did you mean %q?", text, similar)
 	}
-	if types := settings.Types(); len(types) > 0 && len(types) <= cli.SampleSize {
+	if len(types) > 0 && len(types) <= cli.SampleSize {
 		return text + ", which has " + strings.Join(types, ", ")
 	}
 	return text
@@ -91,7 +89,7 @@ func (r tenantReport) WriteText(w io.Writer) {
 }
 
 // countText does not let a count that failed read as a zero.
-func countText(count int64, failure *fault.Error) string {
+func countText(count int64, failure *task.Error) string {
 	if failure != nil {
 		return "?"
 	}

@@ -1,19 +1,24 @@
 package erasecmd
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/cli"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
 	"sexton/shared/jobs/erase"
-	"sexton/shared/jobs/erase/setup"
-	"sexton/shared/jobs/erase/sqldb"
+	"sexton/shared/jobs/erase/sql/engine"
+	"sexton/shared/jobs/erase/sql/engines"
+	"sexton/shared/jobs/erase/sql/queue"
+	"sexton/shared/jobs/erase/task"
 )
 
 const (
@@ -33,40 +38,40 @@ With --print it connects to nothing and shows the SQL, for your own migration to
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("engine") {
-				engine, known := sqldb.ParseEngine(engineName)
+				engine, known := engines.Named(engineName)
 				if !known || !printOnly {
 					return cli.Refuse("--engine goes with --print, and is postgres, mysql, sqlite or sqlserver")
 				}
 				return printSchema(a, engine)
 			}
-			if printOnly && !setup.Configured(a.Settings) {
-				return cli.Refuse("--print needs " + setup.DatabaseSetting + ", or --engine postgres, mysql, sqlite or sqlserver")
+			if printOnly && !erase.Configured(a.Settings) {
+				return cli.Refuse("--print needs " + erase.DatabaseSetting + ", or --engine postgres, mysql, sqlite or sqlserver")
 			}
-			source, err := setup.ReadDatabase(a.Settings)
+			source, err := erase.ReadDatabase(a.Settings)
 			if err != nil {
 				return err
 			}
 			if printOnly {
-				return printSchema(a, source.Engine())
+				return printSchema(a, source.Engine)
 			}
-			applied, err := source.Migrate(cmd.Context())
+			applied, err := queue.Migrate(cmd.Context(), source)
 			if err != nil {
 				return withDatabaseFix(err)
 			}
-			return a.Print(migrationReport{FormatVersion: sqldb.FormatVersion, TableFormat: sqldb.TableFormat, Applied: min(applied, 1)})
+			return a.Print(migrationReport{FormatVersion: queue.FormatVersion, TableFormat: queue.TableFormat, Applied: min(applied, 1)})
 		},
 	}
 	cmd.Flags().BoolVar(&printOnly, "print", false, "show the SQL and change nothing")
-	cmd.Flags().StringVar(&engineName, "engine", "", "print for postgres, mysql, sqlite or sqlserver (default: that of "+setup.DatabaseSetting+")")
+	cmd.Flags().StringVar(&engineName, "engine", "", "print for postgres, mysql, sqlite or sqlserver (default: that of "+erase.DatabaseSetting+")")
 	return cmd
 }
 
-func printSchema(a *cli.App, engine sqldb.Engine) error {
-	schema, err := engine.Schema()
+func printSchema(a *cli.App, kind engine.Engine) error {
+	schema, err := queue.Schema(kind)
 	if err != nil {
 		return err
 	}
-	return a.Print(schemaReport{Engine: engine, FormatVersion: sqldb.FormatVersion, TableFormat: sqldb.TableFormat, SQL: schema})
+	return a.Print(schemaReport{Engine: kind.Name, FormatVersion: queue.FormatVersion, TableFormat: queue.TableFormat, SQL: schema})
 }
 
 func addCommand(a *cli.App) *cobra.Command {
@@ -79,9 +84,9 @@ An application does better to INSERT the row in the transaction that deletes the
 		Example: "  sexton erase add events t1\n  sexton erase add events t1 --not-before 7d\n  sexton erase add events t1 --not-before 2031-01-31",
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			taskType, tenant := erase.TypeName(args[0]), args[1]
-			if !erase.ValidTypeName(taskType) {
-				return cli.Refuse("TYPE " + erase.TypeNameRule)
+			taskType, tenant := task.TypeName(args[0]), args[1]
+			if !task.ValidTypeName(taskType) {
+				return cli.Refuse("TYPE " + task.TypeNameRule)
 			}
 			var delay time.Duration
 			if cmd.Flags().Changed("not-before") {
@@ -90,18 +95,18 @@ An application does better to INSERT the row in the transaction that deletes the
 					return err
 				}
 			}
-			return withDesk(a, func(desk *setup.Desk) error {
-				task, err := desk.Enqueue(cmd.Context(), taskType, tenant, delay)
-				if fault.Is(err, erase.BadTenant) {
-					return cli.Refuse(erase.ExplainRefusal(fault.Of(err).Code))
+			return withTaskAdmin(a, func(admin *erase.TaskAdmin) error {
+				t, err := admin.Enqueue(cmd.Context(), taskType, tenant, delay)
+				if fault.Is(err, task.BadTenant) {
+					return cli.Refuse(task.ExplainRefusal(fault.Of(err).Code))
 				}
 				if err != nil {
 					return err
 				}
-				if types := desk.Config().Types(); len(types) > 0 && !slices.Contains(types, taskType) {
-					a.Warn(unknownTypeText(desk.Config(), taskType))
+				if types := admin.Types(); len(types) > 0 && !slices.Contains(types, taskType) {
+					a.Warn(unknownTypeText(types, taskType))
 				}
-				return a.Print(taskReport(task))
+				return a.Print(taskReport(t))
 			})
 		},
 	}
@@ -134,7 +139,7 @@ func listCommand(a *cli.App) *cobra.Command {
 	var state, tenant string
 	var limit int
 	var names []string
-	for _, state := range erase.States {
+	for _, state := range task.States {
 		names = append(names, string(state))
 	}
 	cmd := &cobra.Command{
@@ -143,24 +148,24 @@ func listCommand(a *cli.App) *cobra.Command {
 		Example: "  sexton erase list\n  sexton erase list --state abandoned\n  sexton erase list --tenant t1 --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			filter := sqldb.Filter{State: erase.State(strings.ToLower(strings.TrimSpace(state))), Limit: limit + 1}
-			if cmd.Flags().Changed("state") && !slices.Contains(erase.States, filter.State) {
+			filter := queue.Filter{State: task.State(strings.ToLower(strings.TrimSpace(state))), Limit: limit + 1}
+			if cmd.Flags().Changed("state") && !slices.Contains(task.States, filter.State) {
 				return cli.Refuse("--state must be one of " + strings.Join(names, ", "))
 			}
 			if limit < 1 || limit > maxListedTasks {
 				return cli.Refuse(fmt.Sprintf("--limit must be from 1 to %d", maxListedTasks))
 			}
 			if cmd.Flags().Changed("tenant") {
-				if filter.Tenant, err = erase.ParseTenant(tenant); err != nil {
-					return cli.Refuse(erase.ExplainRefusal(fault.Of(err).Code))
+				if filter.Tenant, err = task.ParseTenant(tenant); err != nil {
+					return cli.Refuse(task.ExplainRefusal(fault.Of(err).Code))
 				}
 			}
-			return withDesk(a, func(desk *setup.Desk) error {
-				tasks, err := desk.List(cmd.Context(), filter)
+			return withTaskAdmin(a, func(admin *erase.TaskAdmin) error {
+				tasks, err := admin.List(cmd.Context(), filter)
 				if err != nil {
 					return err
 				}
-				return a.Print(listReport{Tasks: append([]erase.Task{}, tasks[:min(len(tasks), limit)]...), More: len(tasks) > limit})
+				return a.Print(listReport{Tasks: append([]task.Task{}, tasks[:min(len(tasks), limit)]...), More: len(tasks) > limit})
 			})
 		},
 	}
@@ -168,4 +173,93 @@ func listCommand(a *cli.App) *cobra.Command {
 	cmd.Flags().StringVar(&tenant, "tenant", "", "only this tenant's tasks")
 	cmd.Flags().IntVar(&limit, "limit", 1000, "the most tasks to list")
 	return cmd
+}
+
+func retryCommand(a *cli.App) *cobra.Command {
+	return &cobra.Command{
+		Use:   "retry ID",
+		Short: "Set an abandoned, retrying or retained task going again",
+		Long: `Forget a task's failures and its backoff, so that the next run takes it.
+Its counts and its not_before stay.`,
+		Example: "  sexton erase list --state abandoned\n  sexton erase retry 42",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return withTask(a, args[0], func(admin *erase.TaskAdmin, id int64) error {
+				retried, err := admin.Retry(cmd.Context(), id)
+				if err != nil {
+					return err
+				}
+				t, err := readTask(cmd.Context(), admin, id)
+				switch {
+				case err != nil:
+					return err
+				case retried:
+					return a.Print(taskReport(t))
+				case t.State == task.Completed || t.State == task.Cancelled:
+					return cli.Refuse(fmt.Sprintf("task %d is %s and stays as evidence; for another pass use `sexton erase add`", id, t.State))
+				default:
+					return cli.Refuse(fmt.Sprintf("task %d is being worked on", id))
+				}
+			})
+		},
+	}
+}
+
+func cancelCommand(a *cli.App) *cobra.Command {
+	return &cobra.Command{
+		Use:   "cancel ID",
+		Short: "Stop a task for good, and keep its row",
+		Long: `Cancel a task. A worker that has it stops after one more batch at most. What was
+erased stays erased, and the row stays as evidence. It is safe to repeat.`,
+		Example: "  sexton erase list --tenant t1\n  sexton erase cancel 42",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return withTask(a, args[0], func(admin *erase.TaskAdmin, id int64) error {
+				if _, err := admin.Cancel(cmd.Context(), id); err != nil {
+					return err
+				}
+				t, err := readTask(cmd.Context(), admin, id)
+				if err != nil {
+					return err
+				}
+				if t.State != task.Cancelled {
+					return cli.Refuse(fmt.Sprintf("task %d is %s, so it is too late to cancel it", id, t.State))
+				}
+				if anonymised := newShowReport(t).Anonymised; t.Deleted+anonymised > 0 {
+					a.Warn(fmt.Sprintf("task %d had already erased %s items; see `sexton erase show %[1]d`", id, humanize.Comma(t.Deleted+anonymised)))
+				}
+				others, err := admin.OtherUnfinished(cmd.Context(), t)
+				if err != nil {
+					return err
+				}
+				for _, other := range others {
+					a.Warn(fmt.Sprintf("task %d of the type %s is for the same tenant, and is still %s", other.ID, cell(other.Type), cell(string(other.State))))
+				}
+				return a.Print(taskReport(t))
+			})
+		},
+	}
+}
+
+// withTask runs a command's work on the task whose number was typed.
+func withTask(a *cli.App, typed string, work func(admin *erase.TaskAdmin, id int64) error) error {
+	id, err := strconv.ParseInt(strings.TrimSpace(typed), 10, 64)
+	if err != nil {
+		return cli.Refuse("ID must be a task's number, as `sexton erase list` shows it")
+	}
+	return withTaskAdmin(a, func(admin *erase.TaskAdmin) error {
+		err := work(admin, id)
+		if fault.Is(err, task.Locked) {
+			return cli.Fail(fmt.Sprintf("task %d was not changed: %s; end that transaction, and try again", id, lockedNote))
+		}
+		return err
+	})
+}
+
+func readTask(ctx context.Context, admin *erase.TaskAdmin, id int64) (task.Task, error) {
+	t, err := admin.Task(ctx, id)
+	if fault.Is(err, fault.NotFound) {
+		return t, cli.Refuse(fmt.Sprintf("there is no task %d", id))
+	}
+	return t, err
 }

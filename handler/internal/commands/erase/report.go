@@ -12,11 +12,9 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"sexton/handler/internal/cli"
-	"sexton/shared/core/fault"
-	"sexton/shared/core/result"
 	"sexton/shared/jobs/erase"
-	"sexton/shared/jobs/erase/setup"
-	"sexton/shared/jobs/erase/sqldb"
+	"sexton/shared/jobs/erase/sql/schema"
+	"sexton/shared/jobs/erase/task"
 )
 
 type migrationReport struct {
@@ -32,27 +30,27 @@ func (m migrationReport) WriteText(w io.Writer) {
 	if m.Applied == 0 {
 		verb = "was already"
 	}
-	fmt.Fprintf(w, "%s %s at format %d.\n", sqldb.TaskTable, verb, m.TableFormat)
+	fmt.Fprintf(w, "%s %s at format %d.\n", schema.TaskTable, verb, m.TableFormat)
 }
 
 type schemaReport struct {
-	Engine        sqldb.Engine `json:"engine"`
-	FormatVersion int          `json:"format_version"`
-	TableFormat   int          `json:"table_format"`
-	SQL           string       `json:"sql"`
+	Engine        string `json:"engine"`
+	FormatVersion int    `json:"format_version"`
+	TableFormat   int    `json:"table_format"`
+	SQL           string `json:"sql"`
 }
 
 func (s schemaReport) WriteText(w io.Writer) { fmt.Fprint(w, s.SQL) }
 
-type taskReport erase.Task
+type taskReport task.Task
 
 func (t taskReport) WriteText(w io.Writer) {
-	listReport{Tasks: []erase.Task{erase.Task(t)}}.WriteText(w)
+	listReport{Tasks: []task.Task{task.Task(t)}}.WriteText(w)
 }
 
 type listReport struct {
-	Tasks []erase.Task `json:"tasks"`
-	More  bool         `json:"more"`
+	Tasks []task.Task `json:"tasks"`
+	More  bool        `json:"more"`
 }
 
 func (l listReport) WriteText(w io.Writer) {
@@ -91,52 +89,52 @@ func heldNote(notBefore time.Time) string {
 	return "it waits for a newer task's grace period, until " + timeText(notBefore)
 }
 
-func taskNote(task erase.Task) string {
+func taskNote(t task.Task) string {
 	switch {
-	case task.State == erase.Waiting && task.Failures > 0:
-		return failureText(task.Error, task.Kept) + "; its type is not under erasures: in the sexton.yaml here"
-	case task.State == erase.Waiting:
+	case t.State == task.Waiting && t.Failures > 0:
+		return failureText(t.Error, t.Kept) + "; its type is not under erasures: in the sexton.yaml here"
+	case t.State == task.Waiting:
 		return "its type is not under erasures: in sexton.yaml, or a later release enqueued it"
-	case task.State == erase.Scheduled:
-		return "not before " + task.NotBefore.Format(time.RFC3339)
-	case task.State == erase.Held:
+	case t.State == task.Scheduled:
+		return "not before " + t.NotBefore.Format(time.RFC3339)
+	case t.State == task.Held:
 		return tenantExistsNote
-	case !slices.Contains(erase.States, task.State):
+	case !slices.Contains(task.States, t.State):
 		return "no run takes a task in this state; `sexton erase retry` makes it pending"
-	case task.State == erase.Cancelled:
-		return strings.TrimSpace("cancelled " + timeText(task.FinishedAt))
-	case task.State == erase.Completed:
-		return "finished " + task.FinishedAt.Format(time.RFC3339)
-	case task.State == erase.Retrying && task.RetryAt.IsZero():
+	case t.State == task.Cancelled:
+		return strings.TrimSpace("cancelled " + timeText(t.FinishedAt))
+	case t.State == task.Completed:
+		return "finished " + t.FinishedAt.Format(time.RFC3339)
+	case t.State == task.Retrying && t.RetryAt.IsZero():
 		return "its worker has stopped; the next run counts that as a crash"
-	case task.State == erase.Retrying:
-		return fmt.Sprintf("%s; failure %d of %d, next try %s", failureText(task.Error, task.Kept), task.Failures, erase.MaxFailures, task.RetryAt.Format(time.RFC3339))
+	case t.State == task.Retrying:
+		return fmt.Sprintf("%s; failure %d of %d, next try %s", failureText(t.Error, t.Kept), t.Failures, erase.MaxFailures, t.RetryAt.Format(time.RFC3339))
 	default:
-		return failureText(task.Error, task.Kept)
+		return failureText(t.Error, t.Kept)
 	}
 }
 
 // failureText is causeText with the place of the failure.
-func failureText(failure *fault.Error, kept int64) string {
+func failureText(failure *task.Error, kept int64) string {
 	if failure != nil && failure.Target != "" {
 		return causeText(failure, kept) + ", at " + cli.Item(failure.Target)
 	}
 	return causeText(failure, kept)
 }
 
-func causeText(failure *fault.Error, kept int64) string {
+func causeText(failure *task.Error, kept int64) string {
 	switch {
 	case failure == nil:
 		return ""
-	case failure.Cause == erase.BadTenant:
-		return cmp.Or(erase.ExplainRefusal(failure.Code), failure.Error())
-	case failure.Cause == erase.Locked:
+	case failure.Cause == task.BadTenant:
+		return cmp.Or(task.ExplainRefusal(failure.Code), failure.Error())
+	case failure.Cause == task.Locked:
 		return lockedNote
-	case failure.Cause == erase.LeaseLost && failure.Code == erase.WasCancelled:
+	case failure.Cause == task.LeaseLost && failure.Code == task.WasCancelled:
 		return "it was cancelled"
-	case failure.Cause == erase.SoftDeleted:
+	case failure.Cause == task.SoftDeleted:
 		return "soft delete or a table's history keeps " + humanize.Comma(kept) + " recoverable"
-	case failure.Cause == sqldb.OtherNotation:
+	case failure.Cause == schema.OtherGUIDSpelling:
 		return "a table writes this GUID differently; add a task with the id as the table has it"
 	case kept > 0:
 		return failure.Error() + ", " + humanize.Comma(kept) + " kept"
@@ -146,9 +144,9 @@ func causeText(failure *fault.Error, kept int64) string {
 }
 
 type runReport struct {
-	setup.Result
+	erase.Result
 	// Queue counts all tasks after the run. It is absent if the run broke off.
-	Queue map[erase.State]int64 `json:"queue,omitempty"`
+	Queue map[task.State]int64 `json:"queue,omitempty"`
 }
 
 func (r runReport) WriteText(w io.Writer) {
@@ -172,9 +170,9 @@ func (r runReport) WriteText(w io.Writer) {
 	}
 }
 
-func countsText(tasks map[erase.State]int64) string {
+func countsText(tasks map[task.State]int64) string {
 	var counts []string
-	for _, state := range erase.States {
+	for _, state := range task.States {
 		if tasks[state] > 0 {
 			counts = append(counts, humanize.Comma(tasks[state])+" "+string(state))
 		}
@@ -185,7 +183,7 @@ func countsText(tasks map[erase.State]int64) string {
 type previewReport struct {
 	DryRun bool `json:"dry_run"`
 	erase.Preview
-	Run  result.Run `json:"run"`
+	Run  erase.Run `json:"run"`
 	list bool
 }
 
@@ -230,7 +228,7 @@ func wouldDeleteText(target erase.TargetPreview) string {
 	return strings.TrimSuffix(text+"; "+targetNote(target.Policy, target.Remainder, ""), "; ")
 }
 
-type statusReport setup.Health
+type statusReport erase.Health
 
 func (s statusReport) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "tasks\t%s\n", countsText(s.Tasks))

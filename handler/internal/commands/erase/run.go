@@ -12,7 +12,7 @@ import (
 	"sexton/handler/internal/cli"
 	"sexton/shared/core/config"
 	"sexton/shared/core/progress"
-	"sexton/shared/jobs/erase/setup"
+	"sexton/shared/jobs/erase"
 )
 
 func runCommand(a *cli.App) *cobra.Command {
@@ -30,7 +30,7 @@ It exits with 3 if a due task was not completed.`,
 			if list && !dryRun {
 				return cli.Refuse("--list needs --dry-run")
 			}
-			settings, err := setup.Read(a.Settings)
+			settings, err := erase.Read(a.Settings)
 			if err != nil {
 				return err
 			}
@@ -40,12 +40,15 @@ It exits with 3 if a due task was not completed.`,
 				}
 			}
 			a.WarnOfMissingConfig(withoutConfig)
-			session := settings.Open()
-			defer session.Close()
-			if dryRun {
-				return withDatabaseFix(previewErasure(cmd.Context(), a, session, list))
+			opened, err := settings.Open()
+			if err != nil {
+				return err
 			}
-			return withDatabaseFix(runErasure(cmd.Context(), a, session))
+			defer opened.Close()
+			if dryRun {
+				return withDatabaseFix(previewErasure(cmd.Context(), a, opened, list))
+			}
+			return withDatabaseFix(runErasure(cmd.Context(), a, opened))
 		},
 	}
 	cmd.Flags().BoolVar(&list, "list", false, "with --dry-run, show every task rather than a sample")
@@ -55,17 +58,17 @@ It exits with 3 if a due task was not completed.`,
 	return cmd
 }
 
-func runErasure(ctx context.Context, a *cli.App, session *setup.Session) error {
+func runErasure(ctx context.Context, a *cli.App, opened *erase.Job) error {
 	stop := progress.Show(a.Stderr, func(elapsed time.Duration) string {
-		result := session.Progress()
+		result := opened.Progress()
 		return fmt.Sprintf("completed %s, failed %d, deleted %s (%s a second)", humanize.Comma(int64(result.Completed)),
 			result.Failed+result.Abandoned, humanize.Comma(result.Deleted), humanize.Comma(int64(float64(result.Deleted)/elapsed.Seconds())))
 	})
-	ran, err := session.RunOnce(ctx, a.Log())
+	ran, err := opened.RunOnce(ctx, a.Log())
 	stop()
 	run := runReport{Result: ran}
 	if err == nil && ctx.Err() == nil {
-		census, censusErr := session.Status(ctx)
+		census, censusErr := opened.Census(ctx)
 		if err = censusErr; err == nil {
 			run.Queue = census.Tasks
 		}
@@ -89,10 +92,10 @@ func runErasure(ctx context.Context, a *cli.App, session *setup.Session) error {
 	return nil
 }
 
-func previewErasure(ctx context.Context, a *cli.App, session *setup.Session, list bool) error {
+func previewErasure(ctx context.Context, a *cli.App, opened *erase.Job, list bool) error {
 	var looked atomic.Int64
 	stop := progress.Show(a.Stderr, func(time.Duration) string { return "tasks counted: " + humanize.Comma(looked.Load()) })
-	preview, run, err := session.Preview(ctx, func() { looked.Add(1) })
+	preview, run, err := opened.Preview(ctx, func() { looked.Add(1) })
 	stop()
 	if err != nil {
 		return err
@@ -101,6 +104,7 @@ func previewErasure(ctx context.Context, a *cli.App, session *setup.Session, lis
 		return err
 	}
 	if run.Error != nil {
+		a.Debug(run.Error)
 		return cli.Fail("some tasks could not be counted; `sexton doctor` looks for the cause")
 	}
 	return nil

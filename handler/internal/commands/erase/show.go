@@ -12,8 +12,8 @@ import (
 
 	"sexton/handler/internal/cli"
 	"sexton/shared/jobs/erase"
-	"sexton/shared/jobs/erase/setup"
-	"sexton/shared/jobs/erase/sqldb"
+	"sexton/shared/jobs/erase/sql/queue"
+	"sexton/shared/jobs/erase/task"
 )
 
 func showCommand(a *cli.App) *cobra.Command {
@@ -25,17 +25,13 @@ under which config. It reads only the task's row.`,
 		Example: "  sexton erase show 42\n  sexton erase show 42 --json > erasure-42.json",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return withTask(a, args[0], func(desk *setup.Desk, id int64) error {
-				task, err := readTask(cmd.Context(), desk, id)
+			return withTask(a, args[0], func(admin *erase.TaskAdmin, id int64) error {
+				task, err := readTask(cmd.Context(), admin, id)
 				if err != nil {
 					return err
 				}
-				format, err := desk.Format(cmd.Context())
-				if err != nil {
-					return err
-				}
-				report := newShowReport(task, format)
-				if err := a.Print(report); err != nil || !report.unreadable() {
+				report := newShowReport(task)
+				if err := a.Print(report); err != nil || task.Evidence != nil {
 					return err
 				}
 				return cli.Fail("the task's evidence is damaged, or a later release wrote it")
@@ -45,19 +41,19 @@ under which config. It reads only the task's row.`,
 }
 
 type showReport struct {
-	erase.Task
+	task.Task
 	TableFormat int   `json:"table_format"`
 	Anonymised  int64 `json:"anonymised"`
 	// Unattributed counts the deletes that no target's evidence has: those made
 	// before the migration to format 2, or by an earlier release.
-	Unattributed int64           `json:"unattributed"`
-	Evidence     *erase.Evidence `json:"evidence,omitempty"`
+	Unattributed int64          `json:"unattributed"`
+	Evidence     *task.Evidence `json:"evidence,omitempty"`
 }
 
-func newShowReport(task erase.Task, format int) showReport {
-	report := showReport{Task: task, TableFormat: format, Unattributed: task.Deleted, Evidence: task.Evidence}
-	if task.Evidence != nil {
-		for _, target := range task.Evidence.Targets {
+func newShowReport(t task.Task) showReport {
+	report := showReport{Task: t, TableFormat: queue.TableFormat, Unattributed: t.Deleted, Evidence: t.Evidence}
+	if t.Evidence != nil {
+		for _, target := range t.Evidence.Targets {
 			report.Unattributed -= target.Deleted
 			report.Anonymised += target.Anonymised
 		}
@@ -65,20 +61,18 @@ func newShowReport(task erase.Task, format int) showReport {
 	return report
 }
 
-func (s showReport) unreadable() bool { return s.Evidence == nil && s.TableFormat == sqldb.TableFormat }
-
 func (s showReport) WriteText(w io.Writer) {
 	line := func(label, text string) {
 		if text != "" {
 			fmt.Fprintf(w, "%s\t%s\n", label, text)
 		}
 	}
-	evidence := cmp.Or(s.Evidence, &erase.Evidence{})
+	evidence := cmp.Or(s.Evidence, &task.Evidence{})
 	line("task", fmt.Sprint(s.ID))
 	line("type", cell(s.Type))
 	line("tenant", cell(s.Tenant))
 	line("state", cell(string(s.State)))
-	if s.State != erase.Completed && s.State != erase.Cancelled {
+	if s.State != task.Completed && s.State != task.Cancelled {
 		line("note", taskNote(s.Task))
 	}
 	line("created", timeText(s.CreatedAt))
@@ -94,10 +88,7 @@ func (s showReport) WriteText(w io.Writer) {
 		line("anonymised", humanize.Comma(s.Anonymised))
 	}
 	writeTargets(w, evidence.Targets)
-	switch {
-	case s.TableFormat < sqldb.TableFormat:
-		fmt.Fprintln(w, "\nThe task table has format 1, which keeps only totals. After `sexton erase init`, new work is recorded by target.")
-	case s.Unattributed > 0 && !s.unreadable():
+	if s.Unattributed > 0 && s.Evidence != nil {
 		fmt.Fprintf(w, "\nNo target is on record for %s of the deletes, which were made under format 1 or by an earlier release.\n", humanize.Comma(s.Unattributed))
 	}
 	for i, config := range evidence.Configs {
@@ -111,7 +102,7 @@ func (s showReport) WriteText(w io.Writer) {
 	}
 }
 
-func writeTargets(w io.Writer, targets []erase.TargetEvidence) {
+func writeTargets(w io.Writer, targets []task.TargetEvidence) {
 	if len(targets) == 0 {
 		return
 	}
@@ -123,7 +114,7 @@ func writeTargets(w io.Writer, targets []erase.TargetEvidence) {
 }
 
 // targetNote says what stays at a target, and why.
-func targetNote(policy erase.Policy, left erase.Remainder, failure string) string {
+func targetNote(policy task.Policy, left task.Remainder, failure string) string {
 	var notes []string
 	count := func(items int64, what string) {
 		if items > 0 {
@@ -137,7 +128,7 @@ func targetNote(policy erase.Policy, left erase.Remainder, failure string) strin
 	if policy.Reason != "" {
 		kept += ": " + cli.Item(policy.Reason)
 	}
-	if policy.Action == erase.Keep && left.Kept == 0 {
+	if policy.Action == task.Keep && left.Kept == 0 {
 		notes = append(notes, kept)
 	}
 	count(left.Kept, kept)

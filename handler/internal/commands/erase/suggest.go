@@ -12,8 +12,9 @@ import (
 
 	"sexton/handler/internal/cli"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/erase/setup"
-	"sexton/shared/jobs/erase/sqldb"
+	"sexton/shared/jobs/erase"
+	"sexton/shared/jobs/erase/sql/advise"
+	"sexton/shared/jobs/erase/sql/schema"
 )
 
 func suggestCommand(a *cli.App) *cobra.Command {
@@ -26,21 +27,21 @@ foreign keys and the names of columns, and changes nothing. Review every line be
 		Example: "  sexton erase suggest --table tenants > sexton.yaml\n  sexton erase suggest --table tenants --column slug",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			tenants, err := sqldb.ParseTable(table, column)
+			tenants, err := schema.ParseTable(table, column)
 			if table == "" {
 				return cli.Refuse("give --table, the table that has a row for each tenant")
 			} else if err != nil {
 				return cli.Refuse("--" + err.Error())
 			}
-			source, err := setup.ReadDatabase(a.Settings)
+			source, err := erase.ReadDatabase(a.Settings)
 			if err != nil {
 				return err
 			}
 			db := source.Open()
 			defer db.Close()
-			suggestion, err := db.Suggest(cmd.Context(), tenants)
+			suggestion, err := advise.Suggest(cmd.Context(), db, tenants)
 			switch {
-			case fault.Is(err, sqldb.BadParent):
+			case fault.Is(err, schema.BadParent):
 				return cli.Refuse("the table has no primary key of one column; give --column, the one with the tenant's id")
 			case fault.Is(err, fault.NotFound):
 				return cli.Refuse(err.Error() + "; check --table and --column, and that the user may see them")
@@ -56,7 +57,7 @@ foreign keys and the names of columns, and changes nothing. Review every line be
 }
 
 type suggestionReport struct {
-	sqldb.Suggestion
+	advise.Suggestion
 }
 
 func (r suggestionReport) WriteText(w io.Writer) {

@@ -25,10 +25,7 @@ type Account struct {
 	options *azcore.ClientOptions
 }
 
-// ReadAccount reads BLOB_STORAGE_*, and reports any problem to r.
-func ReadAccount(r *config.Reader) storage.Account { return ReadNamedAccount(r, "") }
-
-// ReadNamedAccount reads BLOB_STORAGE_<NAME>_*, and is [ReadAccount] for no name.
+// ReadNamedAccount reads BLOB_STORAGE_<NAME>_*, or BLOB_STORAGE_* for no name, and reports any problem to r.
 func ReadNamedAccount(r *config.Reader, name string) storage.Account {
 	prefix, err := storage.NamedPrefix(Settings, name)
 	if err != nil {
@@ -38,7 +35,7 @@ func ReadNamedAccount(r *config.Reader, name string) storage.Account {
 	return storage.ReadAccount(r, prefix, storage.Blob)
 }
 
-// Connect returns a client for the account that [ReadAccount] gave. If the SDK
+// Connect returns a client for the account that [ReadNamedAccount] gave. If the SDK
 // refuses the account, it reports that to r and returns nil. It sends no request.
 func Connect(r *config.Reader, account storage.Account) *Account {
 	options := storage.ClientOptions(connections)

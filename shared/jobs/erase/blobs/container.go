@@ -13,80 +13,60 @@ import (
 
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/erase"
+	"sexton/shared/jobs/erase/task"
 )
 
 // maxContainerPages bounds a listing of containers, which come 5,000 a page.
 const maxContainerPages = 1000
 
 // ParseContainer validates the name of a container for each tenant, in a type with ids of that kind.
-func ParseContainer(text string, ids erase.IDKind) (erase.OwnName, error) {
-	name, err := erase.ParseOwnName(strings.ToLower(text), ids)
+func ParseContainer(text string, ids task.IDKind) (task.OwnName, error) {
+	name, err := task.ParseOwnName(strings.ToLower(text), ids, storage.ValidContainerName)
 	if err != nil {
-		return erase.OwnName{}, errors.New("container " + err.Error())
+		return task.OwnName{}, errors.New("container " + err.Error())
 	}
 	if _, example := name.Example(); !storage.ValidContainerName(example) {
-		return erase.OwnName{}, errors.New(containerRule + ", with the id in it")
+		return task.OwnName{}, errors.New(containerRule + ", with the id in it")
 	}
 	return name, nil
 }
 
-// Container is a container of the tenant's own. It is an [erase.Target], in
+// Container is a container of the tenant's own. It is an [task.Target], in
 // which the container counts as one item beside its blobs.
 type Container struct {
 	account *Account
-	name    erase.OwnName
+	name    task.OwnName
 }
 
 // Container returns the target for a name from [ParseContainer].
-func (a *Account) Container(name erase.OwnName) *Container { return &Container{account: a, name: name} }
+func (a *Account) Container(name task.OwnName) *Container { return &Container{account: a, name: name} }
 
 func (c *Container) String() string { return "blobs " + c.name.String() }
 
 // Accept refuses an id that is not of the declared kind.
-func (c *Container) Accept(_ context.Context, tenant erase.Tenant) error {
+func (c *Container) Accept(_ context.Context, tenant task.Tenant) error {
 	return c.name.Accept(tenant)
 }
 
 // Count counts the tenant's container, and its blobs and versions.
-func (c *Container) Count(ctx context.Context, tenant erase.Tenant) (total erase.Tally, err error) {
-	for _, name := range c.names(tenant) {
-		tally, err := c.content(name).count(ctx)
-		if isAbsent(err) {
-			continue
-		}
-		if err != nil {
-			return total, err
-		}
-		total.Found += tally.Found + 1
-	}
-	return total, c.Accept(ctx, tenant)
+func (c *Container) Count(ctx context.Context, tenant task.Tenant) (task.Tally, error) {
+	return c.name.Count(tenant, isAbsent, func(name string) (task.Tally, error) { return c.content(name).count(ctx) })
 }
 
 // Erase deletes the blobs, and the container in a later pass that finds it
 // empty. Deleting it at once would pass over leases, leave no count, and give
 // the guards no chance to stop it.
-func (c *Container) Erase(ctx context.Context, tenant erase.Tenant, report func(erase.Tally) error) error {
-	if err := c.Accept(ctx, tenant); err != nil {
-		return err
-	}
-	names := c.names(tenant)
-	if len(names) == 0 {
-		return report(erase.Tally{CannotHold: true})
-	}
-	for _, name := range names {
-		found, err := c.content(name).erase(ctx, report)
-		switch {
+func (c *Container) Erase(ctx context.Context, tenant task.Tenant, report func(task.Tally) error) error {
+	return c.name.Erase(tenant, report, func(name string) error {
+		switch found, err := c.content(name).erase(ctx, report); {
 		case isAbsent(err):
-			err = c.reportSoftDeleted(ctx, name, report)
+			return c.reportSoftDeleted(ctx, name, report)
 		case err == nil && !found:
-			err = c.delete(ctx, name, report)
-		}
-		if err != nil {
+			return c.delete(ctx, name, report)
+		default:
 			return err
 		}
-	}
-	return nil
+	})
 }
 
 // MatchesAny reports whether the account has the container of any tenant.
@@ -102,10 +82,6 @@ func (c *Container) MatchesAny(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
-func (c *Container) names(tenant erase.Tenant) []string {
-	return slices.DeleteFunc(c.name.Fill(tenant), func(name string) bool { return !storage.ValidContainerName(name) })
-}
-
 func (c *Container) content(name string) selection {
 	return selection{container: c.account.client.NewContainerClient(name), prefixes: []string{""}}
 }
@@ -119,12 +95,12 @@ func isAbsent(err error) bool {
 	return code == bloberror.ContainerNotFound || code == bloberror.ContainerBeingDeleted
 }
 
-func (c *Container) delete(ctx context.Context, name string, report func(erase.Tally) error) error {
+func (c *Container) delete(ctx context.Context, name string, report func(task.Tally) error) error {
 	_, err := c.account.client.NewContainerClient(name).Delete(ctx, nil)
 	if err != nil && isAbsent(storage.Translate(err)) {
 		return c.reportSoftDeleted(ctx, name, report)
 	}
-	b := batch{tally: erase.Tally{Found: 1}}
+	b := batch{tally: task.Tally{Found: 1}}
 	outage := b.count(err)
 	reportErr := report(b.tally)
 	return cmp.Or(reportErr, outage, b.refusal)
@@ -132,8 +108,8 @@ func (c *Container) delete(ctx context.Context, name string, report func(erase.T
 
 // reportSoftDeleted reports the container if it can still be restored, with
 // whatever soft delete had kept in it.
-func (c *Container) reportSoftDeleted(ctx context.Context, name string, report func(erase.Tally) error) error {
-	var kept erase.Tally
+func (c *Container) reportSoftDeleted(ctx context.Context, name string, report func(task.Tally) error) error {
+	var kept task.Tally
 	for item, err := range c.list(ctx, name) {
 		if err != nil {
 			return err

@@ -3,7 +3,9 @@ package blobs
 import (
 	"cmp"
 	"context"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -11,12 +13,60 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
-	"golang.org/x/sync/errgroup"
 
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/erase"
+	"sexton/shared/core/parallel"
+	"sexton/shared/jobs/erase/task"
 )
+
+// folderNotEmpty is the code that refuses the delete of a folder with content.
+const folderNotEmpty = "DirectoryIsNotEmpty"
+
+// isFolder tells a folder of a Data Lake account, which is listed among the
+// blobs and before its content, but can be deleted only after it.
+func isFolder(item *container.BlobItem) bool {
+	return item.Properties != nil && item.Properties.ResourceType != nil && *item.Properties.ResourceType == "directory"
+}
+
+// openFolders are the listed folders whose content may go on in the next page.
+// Their names are prefixes of one name, so there are few.
+type openFolders []*container.BlobItem
+
+// next returns what can be deleted now that the page is listed, in groups that
+// must go one after the other.
+func (open *openFolders) next(page []*container.BlobItem) [][]*container.BlobItem {
+	if len(page) == 0 {
+		return nil
+	}
+	last, items := *page[len(page)-1].Name, slices.Concat(*open, page)
+	var files, closed []*container.BlobItem
+	*open = nil
+	for _, item := range items {
+		switch {
+		case !isFolder(item):
+			files = append(files, item)
+		case strings.HasPrefix(last, *item.Name):
+			*open = append(*open, item)
+		default:
+			closed = append(closed, item)
+		}
+	}
+	return append([][]*container.BlobItem{files}, deepestFirst(closed)...)
+}
+
+// deepestFirst groups folders by their depth.
+func deepestFirst(folders []*container.BlobItem) (groups [][]*container.BlobItem) {
+	byDepth := map[int][]*container.BlobItem{}
+	for _, folder := range folders {
+		depth := strings.Count(*folder.Name, "/")
+		byDepth[depth] = append(byDepth[depth], folder)
+	}
+	for _, depth := range slices.Backward(slices.Sorted(maps.Keys(byDepth))) {
+		groups = append(groups, byDepth[depth])
+	}
+	return groups
+}
 
 // The causes for which a single blob cannot be deleted.
 const (
@@ -29,7 +79,7 @@ const maxParallelDeletes = 32
 // batch is the result of deleting one page.
 type batch struct {
 	mu    sync.Mutex
-	tally erase.Tally
+	tally task.Tally
 	// refusal is the first failure that concerned a single blob. outage is the
 	// first that any other blob would have had too.
 	refusal, outage error
@@ -41,17 +91,12 @@ func deleteAll(ctx context.Context, client *container.Client, groups [][]*contai
 	b := new(batch)
 	for _, group := range groups {
 		b.tally.Found += int64(len(group))
-		deleters, noOutage := errgroup.WithContext(ctx)
-		deleters.SetLimit(maxParallelDeletes)
-		for _, item := range group {
-			deleters.Go(func() error {
-				if noOutage.Err() != nil {
-					return storage.Translate(noOutage.Err())
-				}
-				return b.count(fault.Guard(func() error { return deleteOne(ctx, client, item) }))
-			})
-		}
-		if b.outage = deleters.Wait(); b.outage != nil {
+		// The deletes run under ctx, and not under the context that an outage ends.
+		err := parallel.Each(ctx, slices.Values(group), maxParallelDeletes, func(_ context.Context, item *container.BlobItem) error {
+			return b.count(deleteOne(ctx, client, item))
+		})
+		if err != nil {
+			b.outage = storage.Translate(err)
 			break
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/erase"
 	"sexton/shared/jobs/erase/blobs"
+	"sexton/shared/jobs/erase/task"
 	"sexton/shared/testbed/blobserver"
 )
 
@@ -95,7 +95,7 @@ func TestFoldersGoAfterTheirContentInOnePass(t *testing.T) {
 			require.NoError(t, err)
 			erased, err := pass(t, prefix, "t1")
 			require.NoError(t, err)
-			assert.Equal(t, erase.Tally{Found: counted.Found, Deleted: 11}, erased)
+			assert.Equal(t, task.Tally{Found: counted.Found, Deleted: 11}, erased)
 			assert.Equal(t, []string{"t1", "t10", "t10/a", "t10/a/b.txt"}, container.paths())
 		}
 	}
@@ -106,6 +106,6 @@ func TestAFileThatStaysKeepsOnlyItsOwnFolders(t *testing.T) {
 	container.leased = "t1/a/b/c/deep.txt"
 	erased, err := pass(t, serve(t, container), "t1")
 	assert.True(t, fault.Is(err, blobs.Leased), err)
-	assert.Equal(t, erase.Tally{Found: 11, Deleted: 7, Refused: 1}, erased)
+	assert.Equal(t, task.Tally{Found: 11, Deleted: 7, Refused: 1}, erased)
 	assert.Equal(t, []string{"t1", "t1/a", "t1/a/b", "t1/a/b/c", "t1/a/b/c/deep.txt"}, container.paths())
 }

@@ -15,15 +15,16 @@ import (
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/erase"
 	"sexton/shared/jobs/erase/blobs"
+	"sexton/shared/jobs/erase/task"
 	"sexton/shared/testbed/azurite"
 	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/erasetest"
 )
 
 func openAccount(connectionString string) *blobs.Account {
-	return blobs.Open(config.FromMap(map[string]string{"BLOB_STORAGE_CONNECTION_STRING": connectionString}).Reader())
+	r := config.FromMap(map[string]string{"BLOB_STORAGE_CONNECTION_STRING": connectionString}).Reader()
+	return blobs.Connect(r, blobs.ReadNamedAccount(r, ""))
 }
 
 func mockAccount(t *testing.T, handler http.Handler) *blobs.Account {
@@ -32,19 +33,19 @@ func mockAccount(t *testing.T, handler http.Handler) *blobs.Account {
 	return openAccount(azurite.ConnectionString(storage.Blob, server.URL+"/account"))
 }
 
-func ownContainer(t *testing.T, account *blobs.Account, template string, ids erase.IDKind) *blobs.Container {
+func ownContainer(t *testing.T, account *blobs.Account, template string, ids task.IDKind) *blobs.Container {
 	name, err := blobs.ParseContainer(template, ids)
 	require.NoError(t, err)
 	return account.Container(name)
 }
 
-func exactName(t *testing.T, container, template string) blobs.Place {
+func exactName(t *testing.T, container, template string) *blobs.Place {
 	place, err := blobs.ParseName(container, template, "")
 	require.NoError(t, err)
 	return place
 }
 
-func assertPasses(t *testing.T, target erase.Target, id string, want ...erase.Tally) {
+func assertPasses(t *testing.T, target task.Target, id string, want ...task.Tally) {
 	t.Helper()
 	for i, tally := range want {
 		erased, err := pass(t, target, id)
@@ -54,6 +55,9 @@ func assertPasses(t *testing.T, target erase.Target, id string, want ...erase.Ta
 }
 
 func TestLayoutsOnAzurite(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts Azurite")
+	}
 	server, err := azurite.Start(storage.Blob)
 	require.NoError(t, err)
 	t.Cleanup(server.Close)
@@ -81,7 +85,7 @@ func TestLayoutsOnAzurite(t *testing.T) {
 		files := create(t, "named", append([]string{"logos/t1.png"}, others...)...)
 		_, err := files.NewBlobClient("logos/t1.png").CreateSnapshot(t.Context(), nil)
 		require.NoError(t, err)
-		assertPasses(t, exactName(t, "named", "logos/{tenant}.png").In(account), "t1", erase.Tally{Found: 1, Deleted: 1}, erase.Tally{})
+		assertPasses(t, exactName(t, "named", "logos/{tenant}.png").In(account), "t1", task.Tally{Found: 1, Deleted: 1}, task.Tally{})
 		assertHolds(t, files, others...)
 	})
 
@@ -92,14 +96,14 @@ func TestLayoutsOnAzurite(t *testing.T) {
 
 	t.Run("a container is emptied and then deleted", func(t *testing.T) {
 		theirs, other, shared := create(t, "files-1", "a", "b/c"), create(t, "files-10", "a"), create(t, "files-shared", "a")
-		target := ownContainer(t, account, "Files-{Tenant}", erase.Integers)
+		target := ownContainer(t, account, "Files-{Tenant}", task.Integers)
 		counted, err := target.Count(t.Context(), tenant(t, "1"))
 		require.NoError(t, err)
-		assert.Equal(t, erase.Tally{Found: 3}, counted)
-		assertPasses(t, target, "1", erase.Tally{Found: 2, Deleted: 2}, erase.Tally{Found: 1, Deleted: 1}, erase.Tally{})
+		assert.Equal(t, task.Tally{Found: 3}, counted)
+		assertPasses(t, target, "1", task.Tally{Found: 2, Deleted: 2}, task.Tally{Found: 1, Deleted: 1}, task.Tally{})
 		for _, id := range []string{"shared", "010", "10/", "1/../files-10"} {
 			_, err = pass(t, target, id)
-			assert.Equal(t, erase.RefuseTenant(erase.NotInteger), err, id)
+			assert.Equal(t, task.RefuseTenant(task.NotInteger), err, id)
 		}
 		assertGone(t, theirs)
 		assertHolds(t, other, "a")
@@ -109,7 +113,7 @@ func TestLayoutsOnAzurite(t *testing.T) {
 	t.Run("a UUID finds its container in any notation", func(t *testing.T) {
 		const id = "3f2504e0-4f89-41d3-9a0c-0305e82c3301"
 		dashed, plain := create(t, "u-"+id), create(t, "u-"+strings.ReplaceAll(id, "-", ""))
-		assertPasses(t, ownContainer(t, account, "u-{tenant}", erase.UUIDs), "{"+strings.ToUpper(id)+"}", erase.Tally{Found: 2, Deleted: 2}, erase.Tally{})
+		assertPasses(t, ownContainer(t, account, "u-{tenant}", task.UUIDs), "{"+strings.ToUpper(id)+"}", task.Tally{Found: 2, Deleted: 2}, task.Tally{})
 		assertGone(t, dashed)
 		assertGone(t, plain)
 	})
@@ -121,7 +125,7 @@ func TestLayoutsOnAzurite(t *testing.T) {
 		_, err = holder.AcquireLease(t.Context(), -1, nil)
 		require.NoError(t, err)
 		for range 2 {
-			_, err = pass(t, ownContainer(t, account, "leased-{tenant}", erase.Integers), "1")
+			_, err = pass(t, ownContainer(t, account, "leased-{tenant}", task.Integers), "1")
 			assert.True(t, fault.Is(err, blobs.Leased), err)
 		}
 		assertHolds(t, files, "a")
@@ -132,16 +136,16 @@ func TestLayoutsOnAzurite(t *testing.T) {
 		require.NoError(t, err)
 		_, err = holder.AcquireLease(t.Context(), -1, nil)
 		require.NoError(t, err)
-		erased, err := pass(t, ownContainer(t, account, "held-{tenant}", erase.Integers), "1")
+		erased, err := pass(t, ownContainer(t, account, "held-{tenant}", task.Integers), "1")
 		assert.True(t, fault.Is(err, blobs.Leased), err)
-		assert.Equal(t, erase.Tally{Found: 1, Refused: 1}, erased)
+		assert.Equal(t, task.Tally{Found: 1, Refused: 1}, erased)
 	})
 
 	t.Run("a template that matches no container is noticed", func(t *testing.T) {
 		create(t, "7-docs")
 		create(t, "doc-store")
 		for template, want := range map[string]bool{"{tenant}-docs": true, "doc-{tenant}": false} {
-			matches, err := ownContainer(t, account, template, erase.Integers).MatchesAny(t.Context())
+			matches, err := ownContainer(t, account, template, task.Integers).MatchesAny(t.Context())
 			require.NoError(t, err)
 			assert.Equal(t, want, matches, template)
 		}
@@ -151,7 +155,7 @@ func TestLayoutsOnAzurite(t *testing.T) {
 func TestEveryVersionOfANameGoes(t *testing.T) {
 	container := &versioned{versions: append(history()[:3], &version{name: "t1/ab", id: "1", current: true}), softDelete: true}
 	assertPasses(t, exactName(t, "files", "{tenant}/a").In(mockAccount(t, container)), "t1",
-		erase.Tally{Found: 3, Deleted: 3}, erase.Tally{SoftDeleted: 3})
+		task.Tally{Found: 3, Deleted: 3}, task.Tally{SoftDeleted: 3})
 	assert.False(t, container.versions[3].deleted)
 }
 
@@ -159,12 +163,12 @@ func TestAContainerIsAbsentOnlyOnTheServicesWord(t *testing.T) {
 	const listing = `<EnumerationResults ServiceEndpoint="account"><Containers>%s<Container><Name>files-10</Name><Deleted>true</Deleted></Container></Containers></EnumerationResults>`
 	for name, c := range map[string]struct {
 		code, containers string
-		want             erase.Tally
+		want             task.Tally
 		cause            fault.Cause
 	}{
 		"gone":          {code: "ContainerNotFound", containers: fmt.Sprintf(listing, "")},
-		"soft-deleted":  {code: "ContainerNotFound", containers: fmt.Sprintf(listing, "<Container><Name>files-1</Name><Deleted>true</Deleted></Container>"), want: erase.Tally{SoftDeleted: 1}},
-		"created again": {code: "ContainerNotFound", containers: fmt.Sprintf(listing, "<Container><Name>files-1</Name></Container>"), want: erase.Tally{Found: 1}},
+		"soft-deleted":  {code: "ContainerNotFound", containers: fmt.Sprintf(listing, "<Container><Name>files-1</Name><Deleted>true</Deleted></Container>"), want: task.Tally{SoftDeleted: 1}},
+		"created again": {code: "ContainerNotFound", containers: fmt.Sprintf(listing, "<Container><Name>files-1</Name></Container>"), want: task.Tally{Found: 1}},
 		"a proxy's 404": {containers: fmt.Sprintf(listing, ""), cause: fault.NotFound},
 		"no listing":    {code: "ContainerNotFound", containers: "<html>Sign in</html>", cause: fault.BadReply},
 	} {
@@ -177,7 +181,7 @@ func TestAContainerIsAbsentOnlyOnTheServicesWord(t *testing.T) {
 				assert.Equal(t, "deleted", r.URL.Query().Get("include"))
 				fmt.Fprint(w, c.containers)
 			}))
-			erased, err := pass(t, ownContainer(t, account, "files-{tenant}", erase.Integers), "1")
+			erased, err := pass(t, ownContainer(t, account, "files-{tenant}", task.Integers), "1")
 			assert.Equal(t, c.want, erased)
 			assert.True(t, err == nil && c.cause == "" || fault.Is(err, c.cause), err)
 		})

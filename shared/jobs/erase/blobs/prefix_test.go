@@ -12,28 +12,29 @@ import (
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/erase"
 	"sexton/shared/jobs/erase/blobs"
+	"sexton/shared/jobs/erase/task"
 	"sexton/shared/testbed/azurite"
 	"sexton/shared/testbed/erasetest"
 )
 
 func newPrefix(t *testing.T, connectionString, container string) *blobs.Prefix {
 	r := config.FromMap(map[string]string{"BLOB_STORAGE_CONNECTION_STRING": connectionString}).Reader()
-	prefix, err := blobs.NewPrefix(blobs.Open(r), container, "{tenant}/")
+	account := blobs.Connect(r, blobs.ReadNamedAccount(r, ""))
+	place, err := blobs.ParsePlace(container, "{tenant}/")
 	require.NoError(t, err)
 	require.NoError(t, r.Err())
-	return prefix
+	return place.In(account)
 }
 
-func tenant(t *testing.T, id string) erase.Tenant {
-	parsed, err := erase.ParseTenant(id)
+func tenant(t *testing.T, id string) task.Tenant {
+	parsed, err := task.ParseTenant(id)
 	require.NoError(t, err)
 	return parsed
 }
 
-func pass(t *testing.T, prefix erase.Target, id string) (total erase.Tally, err error) {
-	err = prefix.Erase(t.Context(), tenant(t, id), func(batch erase.Tally) error {
+func pass(t *testing.T, prefix task.Target, id string) (total task.Tally, err error) {
+	err = prefix.Erase(t.Context(), tenant(t, id), func(batch task.Tally) error {
 		total.Add(batch)
 		return nil
 	})
@@ -41,6 +42,9 @@ func pass(t *testing.T, prefix erase.Target, id string) (total erase.Tally, err 
 }
 
 func TestOnAzurite(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts Azurite")
+	}
 	server, err := azurite.Start(storage.Blob)
 	require.NoError(t, err)
 	t.Cleanup(server.Close)
@@ -95,7 +99,7 @@ func TestOnAzurite(t *testing.T) {
 		files, prefix := create(t, "paths", "t1/a/b")
 		for _, id := range []string{"t1/a", `t1\a`, "/", ".", "..", "..."} {
 			_, err := pass(t, prefix, id)
-			assert.Equal(t, erase.RefuseTenant(erase.PathID), err, id)
+			assert.Equal(t, task.RefuseTenant(task.PathID), err, id)
 		}
 		assert.Len(t, left(t, files), 1)
 	})
@@ -116,7 +120,7 @@ func TestOnAzurite(t *testing.T) {
 		require.NoError(t, err)
 		erased, err := pass(t, prefix, "t1")
 		assert.True(t, fault.Is(err, blobs.Leased), err)
-		assert.Equal(t, erase.Tally{Found: 3, Deleted: 2, Refused: 1}, erased)
+		assert.Equal(t, task.Tally{Found: 3, Deleted: 2, Refused: 1}, erased)
 	})
 
 	t.Run("a missing container is not an empty one", func(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/erase"
 	"sexton/shared/jobs/erase/blobs"
+	"sexton/shared/jobs/erase/task"
 	"sexton/shared/testbed/azurite"
 )
 
@@ -101,7 +101,7 @@ func history() []*version {
 func TestEveryVersionGoes(t *testing.T) {
 	container := &versioned{versions: history()}
 	prefix := serve(t, container)
-	for _, want := range []erase.Tally{{Found: 5, Deleted: 5}, {}} {
+	for _, want := range []task.Tally{{Found: 5, Deleted: 5}, {}} {
 		erased, err := pass(t, prefix, "t1")
 		require.NoError(t, err)
 		assert.Equal(t, want, erased)
@@ -113,7 +113,7 @@ func TestEveryVersionGoes(t *testing.T) {
 
 func TestWhatSoftDeleteKeepsIsSaid(t *testing.T) {
 	prefix := serve(t, &versioned{versions: history(), softDelete: true})
-	for _, want := range []erase.Tally{{Found: 5, Deleted: 5}, {SoftDeleted: 5}} {
+	for _, want := range []task.Tally{{Found: 5, Deleted: 5}, {SoftDeleted: 5}} {
 		erased, err := pass(t, prefix, "t1")
 		require.NoError(t, err)
 		assert.Equal(t, want, erased)
@@ -124,14 +124,14 @@ func TestWhatALegalHoldKeepsIsSaid(t *testing.T) {
 	container := &versioned{versions: history()}
 	container.versions[0].held = true
 	erased, err := pass(t, serve(t, container), "t1")
-	assert.Equal(t, &fault.Error{Service: "storage", Cause: blobs.Immutable, Status: 409, Code: "BlobImmutableDueToLegalHold"}, err)
-	assert.Equal(t, erase.Tally{Found: 5, Deleted: 4, Refused: 1}, erased)
+	assert.Equal(t, &fault.Error{Service: "storage", Cause: blobs.Immutable, Status: 409, Code: "BlobImmutableDueToLegalHold"}, fault.Public(err))
+	assert.Equal(t, task.Tally{Found: 5, Deleted: 4, Refused: 1}, erased)
 }
 
 func TestAnOutageEndsThePassAndKeepsItsCount(t *testing.T) {
 	erased, err := pass(t, serve(t, &versioned{versions: history(), denyAfter: 1}), "t1")
 	assert.True(t, fault.Is(err, fault.Denied), err)
-	assert.Equal(t, erase.Tally{Found: 2, Deleted: 1}, erased)
+	assert.Equal(t, task.Tally{Found: 2, Deleted: 1}, erased)
 }
 
 func TestAReplyThatIsNoListingOfThePrefixIsNotBelieved(t *testing.T) {
@@ -158,5 +158,5 @@ func TestANameWithDotDotIsDeletedOnlyUnderItsETag(t *testing.T) {
 		w.WriteHeader(http.StatusPreconditionFailed)
 	})), "t1")
 	assert.ErrorContains(t, err, "UnsafeName")
-	assert.Equal(t, erase.Tally{Found: 2, Refused: 1}, erased)
+	assert.Equal(t, task.Tally{Found: 2, Refused: 1}, erased)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
 	"sexton/shared/azure/blob"
-	"sexton/shared/jobs/erase"
+	"sexton/shared/jobs/erase/task"
 )
 
 const (
@@ -37,7 +37,7 @@ type selection struct {
 	exact bool
 }
 
-func (s selection) count(ctx context.Context) (tally erase.Tally, err error) {
+func (s selection) count(ctx context.Context) (tally task.Tally, err error) {
 	for page, err := range s.pages(ctx, live) {
 		if err != nil {
 			return tally, err
@@ -48,7 +48,7 @@ func (s selection) count(ctx context.Context) (tally erase.Tally, err error) {
 }
 
 // erase goes once over the blobs. One that is refused fails it only at the end.
-func (s selection) erase(ctx context.Context, report func(erase.Tally) error) (found bool, err error) {
+func (s selection) erase(ctx context.Context, report func(task.Tally) error) (found bool, err error) {
 	var refusal error
 	deleteInOrder := func(groups [][]*container.BlobItem) error {
 		batch := deleteAll(ctx, s.container, groups)
@@ -74,7 +74,7 @@ func (s selection) erase(ctx context.Context, report func(erase.Tally) error) (f
 	return found, cmp.Or(err, refusal)
 }
 
-func (s selection) countSoftDeleted(ctx context.Context) (kept erase.Tally, err error) {
+func (s selection) countSoftDeleted(ctx context.Context) (kept task.Tally, err error) {
 	for page, err := range s.pages(ctx, liveAndDeleted) {
 		if err != nil {
 			return kept, err

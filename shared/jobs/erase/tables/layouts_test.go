@@ -14,40 +14,43 @@ import (
 	"sexton/shared/azure/table"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/erase"
 	"sexton/shared/jobs/erase/tables"
+	"sexton/shared/jobs/erase/task"
 	"sexton/shared/testbed/azurite"
 	"sexton/shared/testbed/erasetest"
 	"sexton/shared/testbed/tableserver"
 )
 
-func ownTable(t *testing.T, client *table.Client, template string, ids erase.IDKind) *tables.Table {
+func ownTable(t *testing.T, client *table.Client, template string, ids task.IDKind) *tables.Table {
 	name, err := tables.ParseTable(template, ids)
 	require.NoError(t, err)
 	return tables.NewTable(client, name)
 }
 
 func partitionPrefix(t *testing.T, client *table.Client, name, template string) *tables.Partition {
-	place, err := tables.ParsePrefix(name, template, erase.Integers)
+	place, err := tables.ParsePrefix(name, template, task.Integers)
 	require.NoError(t, err)
 	return place.In(client)
 }
 
 // assertErases counts, and then checks what each pass deletes.
-func assertErases(t *testing.T, target erase.Target, id string, passes ...int64) {
+func assertErases(t *testing.T, target task.Target, id string, passes ...int64) {
 	t.Helper()
 	counted, err := target.Count(t.Context(), tenant(t, id))
 	require.NoError(t, err)
 	for _, deleted := range append(passes, 0) {
 		erased, err := pass(t, target, id)
 		require.NoError(t, err)
-		assert.Equal(t, erase.Tally{Found: deleted, Deleted: deleted}, erased)
+		assert.Equal(t, task.Tally{Found: deleted, Deleted: deleted}, erased)
 		counted.Found -= deleted
 	}
 	assert.Zero(t, counted, "the count differs from what was deleted")
 }
 
 func TestLayoutsOnAzurite(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts Azurite")
+	}
 	server, err := azurite.Start(storage.Table)
 	require.NoError(t, err)
 	t.Cleanup(server.Close)
@@ -74,13 +77,13 @@ func TestLayoutsOnAzurite(t *testing.T) {
 		create(t, "Events1", "a", "b")
 		create(t, "Events10", "a")
 		create(t, "Events"+strings.ReplaceAll(id, "-", ""), "a")
-		assertErases(t, ownTable(t, client, "Events{tenant}", erase.Integers), "1", 2, 1)
-		assertErases(t, ownTable(t, client, "Events{tenant}", erase.UUIDs), strings.ToUpper(id), 1, 1)
+		assertErases(t, ownTable(t, client, "Events{tenant}", task.Integers), "1", 2, 1)
+		assertErases(t, ownTable(t, client, "Events{tenant}", task.UUIDs), strings.ToUpper(id), 1, 1)
 		names, err := client.Tables(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, []string{"Events10", "shared"}, names)
 		for template, want := range map[string]bool{"events{tenant}": true, "event{tenant}": false} {
-			matches, err := ownTable(t, client, template, erase.Integers).MatchesAny(t.Context())
+			matches, err := ownTable(t, client, template, task.Integers).MatchesAny(t.Context())
 			require.NoError(t, err)
 			assert.Equal(t, want, matches, template)
 		}
@@ -109,10 +112,10 @@ func TestAPrefixTakesOnlyItsOwnKeysFromAWiderRange(t *testing.T) {
 func TestAnIDOfAnotherKindReachesNothing(t *testing.T) {
 	likeAzure(t, func(t *testing.T, server *tableserver.Server, client *table.Client) {
 		erasetest.Fill(server, "t_1", 1)
-		for _, target := range []erase.Target{ownTable(t, client, "even{tenant}", erase.Integers), partitionPrefix(t, client, "event", "{tenant}_")} {
+		for _, target := range []task.Target{ownTable(t, client, "even{tenant}", task.Integers), partitionPrefix(t, client, "event", "{tenant}_")} {
 			_, countErr := target.Count(t.Context(), tenant(t, "t"))
 			_, eraseErr := pass(t, target, "t")
-			assert.Equal(t, []error{erase.RefuseTenant(erase.NotInteger), erase.RefuseTenant(erase.NotInteger)}, []error{countErr, eraseErr})
+			assert.Equal(t, []error{task.RefuseTenant(task.NotInteger), task.RefuseTenant(task.NotInteger)}, []error{countErr, eraseErr})
 		}
 		assert.Len(t, server.Keys("event"), 1)
 	})
@@ -124,7 +127,7 @@ func TestATableIsAbsentOnlyOnTheServicesWord(t *testing.T) {
 		server.OnDrop(func(string) tableserver.Fault {
 			return tableserver.Fault{Status: http.StatusForbidden, Code: "AuthorizationFailure"}
 		})
-		target := ownTable(t, client, "event{tenant}", erase.Integers)
+		target := ownTable(t, client, "event{tenant}", task.Integers)
 		_, err := pass(t, target, "1")
 		assert.True(t, fault.Is(err, fault.Denied), err)
 
@@ -146,9 +149,9 @@ func TestATableThatGetsARowBetweenTwoTriesIsNotDropped(t *testing.T) {
 			<-busy
 			server.Put("event1", tableserver.Entity{Key: tableserver.Key{Partition: "p", Row: "r"}})
 		}()
-		tally, err := pass(t, ownTable(t, client, "event{tenant}", erase.Integers), "1")
+		tally, err := pass(t, ownTable(t, client, "event{tenant}", task.Integers), "1")
 		require.NoError(t, err)
-		assert.Equal(t, erase.Tally{Found: 1}, tally)
+		assert.Equal(t, task.Tally{Found: 1}, tally)
 		assert.Len(t, server.Keys("event1"), 1)
 	})
 }

@@ -14,27 +14,27 @@ import (
 	"sexton/shared/azure/table"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/erase"
 	"sexton/shared/jobs/erase/tables"
+	"sexton/shared/jobs/erase/task"
 	"sexton/shared/testbed/azurite"
 	"sexton/shared/testbed/erasetest"
 	"sexton/shared/testbed/tableserver"
 )
 
 func newPartition(t *testing.T, client *table.Client, name string) *tables.Partition {
-	partition, err := tables.NewPartition(client, name, "Org={tenant}")
+	place, err := tables.ParsePlace(name, "Org={tenant}")
 	require.NoError(t, err)
-	return partition
+	return place.In(client)
 }
 
-func tenant(t *testing.T, id string) erase.Tenant {
-	parsed, err := erase.ParseTenant(id)
+func tenant(t *testing.T, id string) task.Tenant {
+	parsed, err := task.ParseTenant(id)
 	require.NoError(t, err)
 	return parsed
 }
 
-func pass(t *testing.T, partition erase.Target, id string) (total erase.Tally, err error) {
-	err = partition.Erase(t.Context(), tenant(t, id), func(batch erase.Tally) error {
+func pass(t *testing.T, partition task.Target, id string) (total task.Tally, err error) {
+	err = partition.Erase(t.Context(), tenant(t, id), func(batch task.Tally) error {
 		total.Add(batch)
 		return nil
 	})
@@ -42,6 +42,9 @@ func pass(t *testing.T, partition erase.Target, id string) (total erase.Tally, e
 }
 
 func TestOnAzurite(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts Azurite")
+	}
 	server, err := azurite.Start(storage.Table)
 	require.NoError(t, err)
 	t.Cleanup(server.Close)
@@ -63,7 +66,7 @@ func TestOnAzurite(t *testing.T) {
 			require.NoError(t, err, id)
 			erased, err := pass(t, partition, id)
 			require.NoError(t, err, id)
-			assert.Equal(t, erase.Tally{Found: counted.Found, Deleted: 2}, erased, id)
+			assert.Equal(t, task.Tally{Found: counted.Found, Deleted: 2}, erased, id)
 			want := map[string]int{}
 			for _, other := range ids[i+1:] {
 				want["Org="+other] = 2
@@ -86,7 +89,7 @@ func TestOnAzurite(t *testing.T) {
 		_, partition := create(t, "keys", "t1")
 		erased, err := pass(t, partition, "t1#")
 		require.NoError(t, err)
-		assert.Equal(t, erase.Tally{CannotHold: true}, erased)
+		assert.Equal(t, task.Tally{CannotHold: true}, erased)
 	})
 
 	t.Run("a missing table is not an empty one", func(t *testing.T) {
@@ -108,8 +111,8 @@ func onServer(t *testing.T, rows int, test func(*testing.T, *tableserver.Server,
 func TestAStoppedPassReportsEveryDelete(t *testing.T) {
 	onServer(t, 5000, func(t *testing.T, server *tableserver.Server, partition *tables.Partition) {
 		stop := errors.New("stop")
-		var total erase.Tally
-		err := partition.Erase(t.Context(), tenant(t, "t1"), func(batch erase.Tally) error {
+		var total task.Tally
+		err := partition.Erase(t.Context(), tenant(t, "t1"), func(batch task.Tally) error {
 			if total.Add(batch); total.Deleted >= 1000 {
 				return stop
 			}
@@ -136,6 +139,6 @@ func TestARowThatIsGoneOrRefusedCostsOnlyItself(t *testing.T) {
 		})
 		erased, err := pass(t, partition, "t1")
 		assert.True(t, fault.Is(err, fault.BadRequest), err)
-		assert.Equal(t, erase.Tally{Found: 10, Deleted: 8, Refused: 1}, erased)
+		assert.Equal(t, task.Tally{Found: 10, Deleted: 8, Refused: 1}, erased)
 	})
 }

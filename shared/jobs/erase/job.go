@@ -1,0 +1,154 @@
+// Package erase is the job that erases a deleted tenant's data. [Read] parses its settings and
+// its part of sexton.yaml, [Config.Open] makes the clients, and [Job.RunOnce] is the run.
+//
+// A task's way: [Worker.Run] claims it under a lease (worker.go), an attempt asks the guards and
+// goes over the targets until a pass finds nothing (attempt.go), and the worker stores the outcome.
+// The targets are in blobs, tables and sql/rows, and the queue is in sql/queue.
+package erase
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+
+	"sexton/shared/azure/table"
+	"sexton/shared/core/config"
+	"sexton/shared/core/result"
+	"sexton/shared/jobs/erase/blobs"
+	"sexton/shared/jobs/erase/sql/queue"
+	"sexton/shared/jobs/erase/sql/rows"
+	"sexton/shared/jobs/erase/task"
+)
+
+// Job is the open job. It is safe for concurrent use, and is meant to last as
+// long as the process: while it is idle it holds no database connection.
+type Job struct {
+	*TaskAdmin
+	// Metrics may be set before the first run.
+	Metrics Metrics
+
+	config *Config
+	tables map[storeName]*table.Client
+	blobs  map[storeName]*blobs.Account
+	// pace is shared by all SQL targets of the process.
+	pace *rows.Pace
+	// meter belongs to the run that started last.
+	meter atomic.Pointer[Meter]
+}
+
+// Open makes the job's clients, and sends no request. Its error is a [*config.Error] for an account that an SDK refuses.
+func (c *Config) Open() (*Job, error) {
+	j := &Job{config: c, tables: map[storeName]*table.Client{}, blobs: map[storeName]*blobs.Account{}, pace: rows.NewPace(c.maxRate)}
+	var problems config.Reader
+	for name, account := range c.tableAccounts {
+		j.tables[name] = table.Connect(&problems, account)
+	}
+	for name, account := range c.blobAccounts {
+		j.blobs[name] = blobs.Connect(&problems, account)
+	}
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	j.TaskAdmin = c.openTaskAdmin()
+	j.meter.Store(new(Meter))
+	return j, nil
+}
+
+// Open is [Read] and [Config.Open].
+func Open(settings config.Settings) (*Job, error) {
+	c, err := Read(settings)
+	if err != nil {
+		return nil, err
+	}
+	return c.Open()
+}
+
+// Close closes the job's connections.
+func (j *Job) Close() {
+	j.TaskAdmin.Close()
+	for _, client := range j.tables {
+		client.Close()
+	}
+	for _, account := range j.blobs {
+		account.Close()
+	}
+}
+
+// Result is what one run did.
+type Result struct {
+	Counts
+	// Overdue counts the queue's overdue tasks after the run.
+	Overdue int64 `json:"overdue"`
+	Run     Run   `json:"run"`
+}
+
+// Run is a [result.Run] whose error also names its target and constraint.
+type Run struct {
+	result.Run
+	Error *task.Error `json:"error,omitempty"`
+}
+
+func endRun(ctx context.Context, started result.Run, err error, itemsLeft bool) Run {
+	ended := Run{Run: started.End(ctx, err, itemsLeft)}
+	if ended.Ending == result.Failed {
+		ended.Error = task.ErrorOf(err)
+	}
+	return ended
+}
+
+// RunOnce works on due tasks until none is left or the budget ends. A task's
+// failure is no error: it is stored with the task and makes the run incomplete.
+func (j *Job) RunOnce(ctx context.Context, log *slog.Logger) (Result, error) {
+	started, meter := j.startRun(), new(Meter)
+	j.meter.Store(meter)
+	err := j.worker(log).Run(ctx, meter)
+	var overdue []queue.TaskGroup
+	if err == nil && ctx.Err() == nil {
+		overdue, err = j.Overdue(ctx)
+	}
+	ran := Result{Counts: meter.Read(), Overdue: countTasks(overdue)}
+	ran.Run = endRun(ctx, started, err, ran.OutOfTime || len(ran.Incomplete) > 0)
+	j.Metrics.AfterRun(ran.Overdue, ran.OutOfTime)
+	return ran, err
+}
+
+// Progress returns the counts so far of the run that started last.
+func (j *Job) Progress() Counts { return j.meter.Load().Read() }
+
+// Preview counts what a run would delete, and changes nothing. It calls onTask,
+// from any goroutine, after each task. A task that could not be counted is no
+// error, but its failure is that of the returned run.
+func (j *Job) Preview(ctx context.Context, onTask func()) (Preview, Run, error) {
+	started := j.startRun()
+	preview, err := j.worker(slog.New(slog.DiscardHandler)).Preview(ctx, onTask)
+	failure := err
+	if i := slices.IndexFunc(preview.Tasks, func(counted TaskPreview) bool { return counted.Error != nil }); err == nil && i >= 0 {
+		failure = preview.Tasks[i].Error
+	}
+	return preview, endRun(ctx, started, failure, false), err
+}
+
+func (j *Job) startRun() result.Run { return result.Start(Name, j.sources[""].String()) }
+
+func (j *Job) worker(log *slog.Logger) Worker {
+	return Worker{Queue: j.Queue, Plan: j.NewPlan(), Limits: j.config.Limits, Log: log, Configs: j.config.entryTexts, Metrics: j.Metrics}
+}
+
+// NewPlan returns guards and targets that have not read the catalog yet, so that each run sees changes of the schema.
+func (j *Job) NewPlan() Plan {
+	all := Plan{}
+	for name, e := range j.erasures {
+		groups, guards := e.bindSQL(j.databases, j.pace)
+		bound := Erasure{IDs: e.ids, Guards: guards}
+		for _, entry := range e.targets {
+			if entry.stored != nil {
+				bound.Targets = append(bound.Targets, storedTarget{Target: entry.stored.bind(j), entry: entry.stored})
+			} else {
+				bound.Targets = append(bound.Targets, groups[entry.group].Targets[entry.index])
+			}
+		}
+		all[name] = bound
+	}
+	return all
+}

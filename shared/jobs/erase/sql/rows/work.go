@@ -1,0 +1,570 @@
+package rows
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"sexton/shared/core/fault"
+	"sexton/shared/core/pace"
+	"sexton/shared/jobs/erase/sql/engine"
+	"sexton/shared/jobs/erase/sql/plan"
+	"sexton/shared/jobs/erase/sql/schema"
+	"sexton/shared/jobs/erase/sql/stmt"
+	"sexton/shared/jobs/erase/task"
+)
+
+const (
+	// windowSize is the most keys that one read holds in memory.
+	windowSize = 50_000
+	// maxRefused is the most rows that one pass tries one by one, for each target.
+	maxRefused = 1000
+)
+
+// work changes the rows of one node, or of one cycle of nodes, for one pass.
+type work struct {
+	search
+	pace   *Pace
+	report func(task.Tally) error
+	// guardFilters holds, by index, a filter for each node that changes a guard's own table.
+	guardFilters map[int]stmt.Filter
+	// stopped is the error of report, which ends all work.
+	stopped error
+	// failure is the first reason for which a row stayed.
+	failure error
+	refused map[rowID]bool
+	// lockWaits counts the statements that met a locked row. After the first, they pass over such rows if they can.
+	lockWaits   int
+	skipsLocked bool
+	// inTwoSteps is set once the server has refused a change in one step.
+	inTwoSteps bool
+	// reportedOwn is set once a batch was reported for the node whose turn it is.
+	reportedOwn bool
+	// changed counts the rows that were deleted or overwritten so far.
+	changed int64
+	// left is how many rows each node may still change, if its statements can claim rows that stay as they are.
+	left map[*plan.Node]int64
+}
+
+// rowID tells a row from all others in the database.
+type rowID struct {
+	table schema.TableName
+	key   string
+}
+
+func idOf(t *schema.Table, key engine.RowKey) rowID {
+	return rowID{t.ID, fmt.Sprintf("%q", []any(key))}
+}
+
+// erase goes once over the node's rows, and reports whether it found any. The first
+// node of a cycle works on all of it, and the others only look at what is left.
+func (s search) erase(ctx context.Context, g *Group, tenant task.Tenant, report func(task.Tally) error) (found bool, err error) {
+	n := s.node
+	// A SELECT takes no write locks, and it finds rows that a trigger silently keeps.
+	if !n.Keeps() {
+		if found, err = s.narrow.Exists(ctx, n.Table.Quoted, s.Pending(n, plan.Downwards)); err != nil {
+			return false, err
+		}
+	}
+	w := work{search: s, pace: g.Pace, report: report, refused: map[rowID]bool{}, left: map[*plan.Node]int64{}}
+	if found || n.Cycle != nil {
+		if w.guardFilters, err = guardFilters(ctx, s.plan, g.Guards, tenant); err != nil {
+			return found, err
+		}
+	}
+	if n.Cycle != nil && (n.Cycle[0] == n || n.Filtered()) {
+		err = w.eraseCycle(ctx, n.Cycle)
+	} else if n.Cycle == nil && found {
+		err = w.sweep(ctx, n)
+	}
+	if err == nil && found && !w.reportedOwn {
+		err = report(task.Tally{Found: 1})
+	}
+	if err == nil {
+		err = w.failure
+	}
+	return found, err
+}
+
+// sweep changes the node's rows that no other row holds back.
+func (w *work) sweep(ctx context.Context, n *plan.Node) error {
+	if waits, err := w.mustWait(ctx, n); waits || err != nil {
+		return err
+	}
+	references, err := w.inForce(ctx, n.Referrers)
+	if err != nil {
+		return err
+	}
+	free, changedBefore := w.Free(n, references), w.changed
+	err = w.inBulk(ctx, n, free)
+	if errors.Is(err, errLocked) {
+		// After that wait, statements skip locked rows where the engine can.
+		err = w.inBulk(ctx, n, free)
+	}
+	if w.isRefusal(err) && n.Deletes() {
+		err = w.inBulk(ctx, n, stmt.Both(free, w.unreferenced(ctx, n)))
+	}
+	// A statement that changes nothing may have spent its batch on rows that a trigger keeps.
+	if err == nil && w.changed == changedBefore || w.isBlocked(err) {
+		err = w.oneByOne(ctx, n, free, err)
+	}
+	if errors.Is(err, errExhausted) {
+		return nil
+	}
+	return err
+}
+
+// oneByOne takes over from a statement for all rows that has failed with bulkErr, or changed nothing.
+func (w *work) oneByOne(ctx context.Context, n *plan.Node, free stmt.Filter, bulkErr error) error {
+	// The report has the guards asked again: the statement may have waited for a restore.
+	if err := w.send(n, task.Tally{Found: 1}); err != nil {
+		return err
+	}
+	changedBefore := w.changed
+	err := w.byKeys(ctx, n, free)
+	if w.changed == changedBefore && w.isRefusal(bulkErr) {
+		w.fail(n, bulkErr)
+	}
+	return err
+}
+
+// inBulk changes the node's rows that pass the filter, in the way that is quickest for it.
+func (w *work) inBulk(ctx context.Context, n *plan.Node, ready stmt.Filter) error {
+	switch {
+	case n.Policy.Action == task.Anonymise && len(n.Table.Key) > 0:
+		// Overwritten rows stay, so each statement that searched would pass them all again.
+		return w.byKeys(ctx, n, ready)
+	case n.HasParent() && !n.Recursive:
+		return w.byParents(ctx, n, ready)
+	default:
+		return w.inBatches(ctx, n, stmt.Both(w.Pending(n, plan.Downwards), ready))
+	}
+}
+
+// unreferenced finds the rows that no foreign key keeps, as far as Sexton may read the tables that refer to them.
+func (w *work) unreferenced(ctx context.Context, n *plan.Node) stmt.Filter {
+	var all []stmt.Filter
+	for _, key := range w.plan.KeysTo[n.Table.ID] {
+		referred := w.referredBy(ctx, n, key)
+		if referred == nil {
+			continue
+		}
+		if found, _ := w.wide.Exists(ctx, n.Table.Quoted, stmt.Both(w.Pending(n, plan.Downwards), referred)); found {
+			all = append(all, func(row string) stmt.SQL { return stmt.Not(referred(row)) })
+		}
+	}
+	return stmt.Both(all...)
+}
+
+func (w *work) mustWait(ctx context.Context, n *plan.Node) (bool, error) {
+	for _, first := range n.Awaited {
+		if waits, err := w.wide.Exists(ctx, first.Table.Quoted, stmt.Both(w.Selected(first, plan.Downwards), w.Unfinished(first))); waits || err != nil {
+			return waits, err
+		}
+	}
+	return false, nil
+}
+
+// inForce drops the references through which no row is held back now, which is the usual
+// case once the children are done. It keeps a parent that no foreign key enforces: a child
+// that arrives late could not be found once its parent is gone.
+func (w *work) inForce(ctx context.Context, references []plan.Reference) (kept []plan.Reference, err error) {
+	// A foreign key and the config's parent often ask the same question.
+	answers := map[string]bool{}
+	for _, ref := range references {
+		holds := ref.Key == nil && !slices.ContainsFunc(references, ref.EnforcedBy)
+		if !holds {
+			rows := w.Pending(ref.From, plan.Downwards)
+			if ref.Key == nil {
+				rows = stmt.Both(w.Selected(ref.From, plan.Downwards), w.Unfinished(ref.From))
+			}
+			question := fmt.Sprint(ref.From.Index, rows("r").Text)
+			if _, asked := answers[question]; !asked {
+				if answers[question], err = w.wide.Exists(ctx, ref.From.Table.Quoted, rows); err != nil {
+					return nil, err
+				}
+			}
+			holds = answers[question]
+		}
+		if holds {
+			kept = append(kept, ref)
+		}
+	}
+	return kept, nil
+}
+
+// inBatches repeats a statement until it runs out of rows.
+func (w *work) inBatches(ctx context.Context, n *plan.Node, only stmt.Filter) error {
+	for {
+		if changed, err := w.apply(ctx, n, only); err != nil || changed < int64(w.pace.batchSizeOf(n)) {
+			return err
+		}
+	}
+}
+
+// isRefusal reports whether a single row may have caused the error, through a constraint or a trigger.
+func (w *work) isRefusal(err error) bool {
+	return w.stopped == nil && (fault.Is(err, fault.Conflict) || fault.Is(err, fault.ServerError))
+}
+
+// isBlocked reports whether the statement may succeed without one of its rows.
+func (w *work) isBlocked(err error) bool { return w.isRefusal(err) || errors.Is(err, errLocked) }
+
+// errExhausted ends the work on a node for this pass. What is left is found by the next.
+var errExhausted = errors.New("the pass has tried all the rows that it may")
+
+func (w *work) fail(n *plan.Node, err error) {
+	if w.failure == nil {
+		w.failure = task.Blame(n.Name, err)
+	}
+}
+
+// apply runs one statement and reports it.
+//
+// A trigger can undo what an UPDATE sets, or stand in for a view's DELETE, and the statement
+// still claims its rows. So there the first batch is checked by counting, and no more rows
+// are changed than that count found.
+func (w *work) apply(ctx context.Context, n *plan.Node, only stmt.Filter) (changed int64, err error) {
+	doubtful := !n.Deletes() || n.Table.Kind != schema.PlainTable
+	left, counted := w.left[n]
+	if doubtful && !counted {
+		if left, err = w.wide.Count(ctx, n.Table.Quoted, w.Pending(n, plan.Downwards)); err != nil {
+			return 0, err
+		}
+	}
+	if doubtful && left <= 0 {
+		return 0, errExhausted
+	}
+	changed, err = w.exec(ctx, n, only)
+	if changed == 0 {
+		return 0, err
+	}
+	if doubtful && !counted {
+		after, err := w.wide.Count(ctx, n.Table.Quoted, w.Pending(n, plan.Downwards))
+		if err == nil && after >= left {
+			w.fail(n, &fault.Error{Cause: task.Undeletable, Code: "Unchanged"})
+			err = errExhausted
+		}
+		if err != nil {
+			return 0, err
+		}
+		changed = min(changed, left-after)
+	}
+	if doubtful {
+		changed = min(changed, left)
+		w.left[n] = left - changed
+	}
+	w.pace.pay(ctx, changed)
+	return changed, w.sendChanged(n, changed)
+}
+
+func (w *work) exec(ctx context.Context, n *plan.Node, only stmt.Filter) (changed int64, err error) {
+	c := engine.Change{Table: n.Table, Set: n.NewValues, Where: stmt.Both(only, w.guardFilters[n.Index]), Limit: w.pace.batchSizeOf(n), SkipsLocked: w.skipsLocked}
+	err = w.withLockTimeout(ctx, n, func(s engine.Session) (err error) {
+		stepper, canStep := w.Dialect.(engine.TwoStepper)
+		canStep = canStep && len(n.Table.Key) > 0
+		if !w.inTwoSteps || !canStep {
+			if changed, err = s.Exec(ctx, w.Dialect.Change(c)); !canStep || !stepper.NeedsTwoSteps(err) {
+				return err
+			}
+		}
+		w.inTwoSteps = true
+		changed, err = stepper.ChangeInTwoSteps(ctx, s, c)
+		return err
+	})
+	return changed, err
+}
+
+func (w *work) sendChanged(n *plan.Node, rows int64) error {
+	w.changed += rows
+	batch := task.Tally{Found: rows}
+	switch n.Policy.Action {
+	case task.Delete:
+		batch.Deleted = rows
+	case task.Anonymise:
+		batch.Anonymised = rows
+	}
+	return w.send(n, batch)
+}
+
+func (w *work) send(n *plan.Node, batch task.Tally) error {
+	if n.Index == w.node.Index {
+		w.reportedOwn = true
+	} else {
+		batch.Target = n.Name
+	}
+	if err := w.report(batch); w.stopped == nil {
+		w.stopped = err
+	}
+	return w.stopped
+}
+
+// maxLockWaits is how often one pass waits at one target before the next has its turn.
+// It is enough to single out two locked rows.
+const maxLockWaits = 15
+
+// errLocked means that a statement changed nothing, because another transaction has locked one of its rows.
+var errLocked = errors.New("a row is locked")
+
+// withLockTimeout runs statements that wait only briefly for a lock, so that the other rows can go meanwhile.
+func (w *work) withLockTimeout(ctx context.Context, n *plan.Node, run func(engine.Session) error) error {
+	s := w.wide
+	s.DB, s.HasLockTimeout = s.DB.WithoutLockRetries(), true
+	began := time.Now()
+	err := run(s)
+	if !s.DB.IsLockTimeout(err) {
+		return err
+	}
+	// A trigger can give up on a lock at once.
+	_ = pace.Sleep(ctx, engine.LockWait-time.Since(began)) // the next statement meets the end of ctx
+	if w.lockWaits++; w.lockWaits == 1 {
+		w.skipsLocked = w.Dialect.CanSkipLocked(ctx, w.wide)
+	}
+	if err := w.send(n, task.Tally{Found: 1, Locked: true}); err != nil {
+		return err
+	}
+	if w.lockWaits >= maxLockWaits {
+		return errExhausted
+	}
+	return errLocked
+}
+
+// These are the most rows that one statement changes. They keep locks short, and
+// are below the 5,000 at which SQL Server locks the whole table.
+const (
+	deleteBatchSize = 1000
+	// childBatchSize is larger, since each statement first has to follow the parents up to the tenant.
+	childBatchSize = 4000
+)
+
+// Pace limits how many rows all targets that share it change in a second. A nil Pace sets no limit.
+type Pace struct {
+	limiter *rate.Limiter
+}
+
+// NewPace returns nil for a rate of 0.
+func NewPace(rowsPerSecond int) *Pace {
+	if rowsPerSecond == 0 {
+		return nil
+	}
+	p := &Pace{rate.NewLimiter(rate.Limit(rowsPerSecond), min(rowsPerSecond, deleteBatchSize))}
+	p.limiter.AllowN(time.Now(), p.batchSize()) // a batch is paid for afterwards, so the first needs no credit
+	return p
+}
+
+// batchSize is at most a second's worth of rows.
+func (p *Pace) batchSize() int {
+	if p == nil {
+		return deleteBatchSize
+	}
+	return p.limiter.Burst()
+}
+
+// batchSizeOf is [Pace.batchSize] for one node's statements.
+func (p *Pace) batchSizeOf(n *plan.Node) int {
+	if p == nil && n.HasParent() {
+		return childBatchSize
+	}
+	return p.batchSize()
+}
+
+// pay waits for the rows of a batch. It comes after the batch, so that the guards are
+// asked last before the next. If ctx ends, it returns, and the batch is still counted.
+func (p *Pace) pay(ctx context.Context, rows int64) {
+	if p != nil {
+		_ = pace.Wait(ctx, p.limiter, int(rows))
+	}
+}
+
+// byParents works through the children of a few parents at a time. A statement for the
+// whole tenant would pass all emptied parents again before it found the next rows.
+func (w *work) byParents(ctx context.Context, n *plan.Node, free stmt.Filter) error {
+	ready := stmt.Both(plan.Having(w.Dialect, n.Conditions), w.Unchanged(n), free)
+	for _, c := range n.Comparisons {
+		for more := true; more; {
+			hasChild := schema.Existing(n.Table, "child", stmt.AllOf(n.ToParent().Joins("child", "r"), ready("child")))
+			found := w.Dialect.SelectSome(stmt.Fill(c.Parent, n.ParentKey.Of("r"))+" AS parent",
+				stmt.AllOf(w.ParentRows(n, plan.Downwards)("r"), hasChild).Within(n.Parents[0].Table.Quoted+" r WHERE ", ""), windowSize)
+			// In the order of their keys, parents tend to have children that lie close together.
+			parents, err := w.wide.Values(ctx, found.Within("SELECT "+w.Dialect.Readable("parent")+" FROM (", ") found ORDER BY found.parent"), []schema.Column{n.ParentKey})
+			if err != nil {
+				return err
+			}
+			changedBefore := w.changed
+			if err := w.childrenOf(ctx, n, c, slices.Concat(parents...), ready); err != nil {
+				return err
+			}
+			more = len(parents) == windowSize && w.changed > changedBefore
+		}
+	}
+	return nil
+}
+
+// childrenOf gives each statement as many parents as should nearly fill a batch, to judge by the last one.
+func (w *work) childrenOf(ctx context.Context, n *plan.Node, c engine.Comparison, parents []any, ready stmt.Filter) error {
+	const mostParents = 900
+	for size := 100; len(parents) > 0; {
+		some := parents[:min(size, len(parents))]
+		only := stmt.Both(w.Under(n, c, some), ready)
+		if w.Dialect.Traits().ScansWithoutKey && len(n.Table.Key) == 0 {
+			only = stmt.Both(func(row string) stmt.SQL { return stmt.InList(stmt.Fill(c.Child, n.Column.Of(row)), some) }, only)
+		}
+		changedBefore := w.changed
+		if err := w.inBatches(ctx, n, only); err != nil {
+			return err
+		}
+		size = min(max(len(some)*(w.pace.batchSizeOf(n)*95/100)/max(int(w.changed-changedBefore), 1), 1), mostParents)
+		parents = parents[len(some):]
+	}
+	return nil
+}
+
+// byKeys names each row that is left, so that one that cannot go keeps no other.
+func (w *work) byKeys(ctx context.Context, n *plan.Node, free stmt.Filter) error {
+	keys, err := w.keysOf(ctx, n, free)
+	// last is the end of the last window that was read in order.
+	var last engine.RowKey
+	for err == nil {
+		changedBefore, more := w.changed, len(keys) > windowSize
+		err = w.changeUnblocked(ctx, n, free, slices.DeleteFunc(keys, func(key engine.RowKey) bool { return w.refused[idOf(n.Table, key)] }))
+		if err != nil || !more || w.changed == changedBefore {
+			break
+		}
+		if len(n.Table.Key) != 1 {
+			keys, err = w.keysOf(ctx, n, free)
+		} else if keys, err = w.keysAfter(ctx, n, free, last); len(keys) > 0 {
+			last = keys[len(keys)-1]
+		}
+	}
+	return err
+}
+
+// changeUnblocked changes all of the rows that it can. Singling out a blocked row is slow, and a pass
+// may do only so much of it, so whole batches go first, and then small ones.
+func (w *work) changeUnblocked(ctx context.Context, n *plan.Node, free stmt.Filter, keys []engine.RowKey) error {
+	whole := min(engine.KeysPerStatement(n.Table), w.pace.batchSize())
+	small := min(whole, 32)
+	// Each try at a locked row costs a wait, so small batches are not tried twice then.
+	for _, size := range slices.Compact([]int{whole, small}) {
+		if len(keys) <= small || size == small && w.lockWaits > 0 {
+			break
+		}
+		var blocked []engine.RowKey
+		for batch := range slices.Chunk(keys, size) {
+			if err := w.applyTo(ctx, n, free, batch); w.isBlocked(err) {
+				blocked = append(blocked, batch...)
+			} else if err != nil {
+				return err
+			}
+		}
+		keys = blocked
+	}
+	// In a fixed order, every pass would use up its tries on the same rows.
+	batches := slices.Collect(slices.Chunk(keys, small))
+	rand.Shuffle(len(batches), func(i, j int) { batches[i], batches[j] = batches[j], batches[i] })
+	for _, batch := range batches {
+		if err := w.halving(ctx, n, free, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *work) applyTo(ctx context.Context, n *plan.Node, free stmt.Filter, keys []engine.RowKey) error {
+	_, err := w.apply(ctx, n, stmt.Both(engine.WithKeys(w.Dialect, n.Table, keys), w.Pending(n, plan.Upwards), free))
+	return err
+}
+
+// keysOf reads the keys of pending rows. It returns one more than windowSize if there are more.
+func (w *work) keysOf(ctx context.Context, n *plan.Node, only stmt.Filter) ([]engine.RowKey, error) {
+	rows := stmt.Both(w.Pending(n, plan.Downwards), only)("r").Within(n.Table.Quoted+" r WHERE ", "")
+	if len(n.Table.Key) == 0 {
+		return w.wide.Values(ctx, w.Dialect.SelectSome(w.Dialect.Readable(w.Dialect.Checksum(n.Table, "r")), rows, windowSize+1), []schema.Column{{Kind: schema.IntegerKind}})
+	}
+	return w.wide.Values(ctx, w.Dialect.SelectSome(w.readableKey(n.Table, "r"), rows, windowSize+1), n.Table.Key)
+}
+
+// keysAfter is [work.keysOf] in the order of a key of one column, so that it does not pass
+// the rows of earlier windows again. For few rows the order could cost more than it saves.
+func (w *work) keysAfter(ctx context.Context, n *plan.Node, only stmt.Filter, last engine.RowKey) ([]engine.RowKey, error) {
+	key, rows := n.Table.Key[0].Of("r"), stmt.Both(w.Pending(n, plan.Downwards), only)("r")
+	if last != nil {
+		rows = stmt.AllOf(rows, stmt.New(key+" > ?", last...))
+	}
+	return w.wide.Values(ctx, w.Dialect.SelectSome(w.Dialect.Readable(key), rows.Within(n.Table.Quoted+" r WHERE ", " ORDER BY "+key), windowSize+1), n.Table.Key)
+}
+
+func (w *work) readableKey(t *schema.Table, row string) string {
+	columns := make([]stmt.SQL, len(t.Key))
+	for i, c := range t.Key {
+		columns[i] = stmt.New(w.Dialect.Readable(c.Of(row)))
+	}
+	return stmt.List(columns).Text
+}
+
+// halving changes the rows, and if one of them is blocked, each half of them.
+func (w *work) halving(ctx context.Context, n *plan.Node, free stmt.Filter, keys []engine.RowKey) error {
+	err := w.applyTo(ctx, n, free, keys)
+	switch {
+	case !w.isBlocked(err):
+		return err
+	case len(keys) == 1 && errors.Is(err, errLocked):
+		return nil
+	case len(keys) == 1:
+		return w.refuse(ctx, n, keys[0], err)
+	}
+	if err := w.halving(ctx, n, free, keys[:len(keys)/2]); err != nil {
+		return err
+	}
+	return w.halving(ctx, n, free, keys[len(keys)/2:])
+}
+
+// refuse notes a row that cannot go.
+func (w *work) refuse(ctx context.Context, n *plan.Node, key engine.RowKey, err error) error {
+	if failure := task.ErrorOf(err); w.failure == nil && failure.Cause == fault.Conflict && failure.Constraint == "" {
+		failure.Constraint = w.violatedKey(ctx, n, key)
+		err = failure
+	}
+	w.fail(n, err)
+	w.refused[idOf(n.Table, key)] = true
+	if err := w.send(n, task.Tally{Found: 1, Refused: 1}); err != nil || len(w.refused) < maxRefused {
+		return err
+	}
+	return errExhausted
+}
+
+// violatedKey looks for a foreign key that keeps a row, since SQLite's error names none.
+func (w *work) violatedKey(ctx context.Context, n *plan.Node, row engine.RowKey) string {
+	for _, key := range w.plan.KeysTo[n.Table.ID] {
+		referred := w.referredBy(ctx, n, key)
+		if referred == nil {
+			continue
+		}
+		// A failure here only leaves the constraint unnamed.
+		if found, _ := w.wide.Exists(ctx, n.Table.Quoted, stmt.Both(engine.WithKeys(w.Dialect, n.Table, []engine.RowKey{row}), referred)); found {
+			return key.Name
+		}
+	}
+	return ""
+}
+
+// referredBy finds the rows that a foreign key keeps. It is nil if the key keeps none, or cannot be read.
+func (w *work) referredBy(ctx context.Context, n *plan.Node, key schema.ForeignKey) stmt.Filter {
+	if key.OnDelete != schema.Restricts {
+		return nil
+	}
+	from, err := w.wide.DB.FindTable(ctx, key.From)
+	if err != nil {
+		return nil
+	}
+	ref, err := plan.ReferenceOf(w.Dialect, from, n.Table, key)
+	if err != nil {
+		return nil
+	}
+	return func(row string) stmt.SQL { return schema.Existing(from, "referrer", ref.Joins("referrer", row)) }
+}
