@@ -17,8 +17,8 @@ import (
 	"sexton/shared/core/config"
 	"sexton/shared/durable/payload"
 	"sexton/shared/durable/scheduler"
+	"sexton/shared/jobs/erase"
 	"sexton/shared/jobs/erase/blobs"
-	"sexton/shared/jobs/erase/setup"
 	"sexton/shared/jobs/purge"
 	purgesetup "sexton/shared/jobs/purge/setup"
 	sweepsetup "sexton/shared/jobs/sweep/setup"
@@ -75,7 +75,7 @@ func problemsOf(values map[string]string) []config.Problem {
 	storage.ReadAccount(r, table.Settings, storage.Table)
 	storage.ReadAccount(r, blobs.Settings, storage.Blob)
 	_, purgeErr := purgesetup.Read(settings)
-	_, databaseErr := setup.ReadDatabase(settings)
+	_, databaseErr := erase.ReadDatabase(settings)
 	var problems []config.Problem
 	for _, err := range []error{r.Err(), purgeErr, databaseErr} {
 		if wrong, ok := errors.AsType[*config.Error](err); ok {
@@ -104,7 +104,7 @@ func TestTheCodeReadsAndAcceptsEverySetting(t *testing.T) {
 // unknown returns the settings that Sexton would warn of.
 func unknown(t *testing.T, values map[string]string) []config.Problem {
 	t.Helper()
-	known := slices.Concat(purgesetup.Settings, sweepsetup.Settings, setup.Settings, storage.HostAccountSettings)
+	known := slices.Concat(purgesetup.Settings, sweepsetup.Settings, erase.Settings, storage.HostAccountSettings)
 	for function := range triggers(t) {
 		known = append(known, "AzureWebJobs_"+function+"_Disabled")
 	}
@@ -147,14 +147,14 @@ func TestEachJobGetsItsOwnAccount(t *testing.T) {
 		"TABLE_STORAGE_ACCOUNT_URI":           "https://tables.table.core.windows.net/",
 		"BLOB_STORAGE_ACCOUNT_URI":            "https://files.blob.core.windows.net/",
 		"SERVICEBUS__fullyQualifiedNamespace": "sexton-abcdefghijklm-standard.servicebus.windows.net",
-		setup.DatabaseSetting:                 databaseURL,
+		erase.DatabaseSetting:                 databaseURL,
 	})
 }
 
 func TestTheLaterParameterWins(t *testing.T) {
 	parameters := with(everyJob, object{"eraseDatabaseSecretId": databaseSecret, "extraSettings": object{"PURGE_MAX_RATE": "7"}})
 	app := appSettings(t, parameters)
-	assert.Equal(t, "@Microsoft.KeyVault(VaultName=vault;SecretName=database)", app[setup.DatabaseSetting])
+	assert.Equal(t, "@Microsoft.KeyVault(VaultName=vault;SecretName=database)", app[erase.DatabaseSetting])
 	assert.Equal(t, "7", app["PURGE_MAX_RATE"])
 	assert.Equal(t, "7", operatorSettings(t, parameters)["PURGE_MAX_RATE"])
 }
@@ -162,8 +162,8 @@ func TestTheLaterParameterWins(t *testing.T) {
 func TestTheOperatorReachesTheSameHubWithoutTheAppsIdentity(t *testing.T) {
 	app := appSettings(t, everyJob)
 	operator := operatorSettings(t, everyJob)
-	assert.NotContains(t, operator, setup.DatabaseSetting, "the URL may hold a password")
-	operator[setup.DatabaseSetting] = databaseURL
+	assert.NotContains(t, operator, erase.DatabaseSetting, "the URL may hold a password")
+	operator[erase.DatabaseSetting] = databaseURL
 	require.Empty(t, problemsOf(operator))
 	assert.Equal(t, scheduler.ReadSettings(config.FromMap(app).Reader()).HubID(), scheduler.ReadSettings(config.FromMap(operator).Reader()).HubID())
 	assert.Contains(t, app[scheduler.ConnectionSetting], "ClientID="+clientID)

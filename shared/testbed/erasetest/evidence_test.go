@@ -51,7 +51,7 @@ func TestAnAuditorSeesWhatATaskDidAndUnderWhichConfig(t *testing.T) {
 	require.NoError(t, a.Exec("UPDATE sexton_erasure_task SET evidence = '{'"))
 	assert.Contains(t, a.erase(1, "show", "1"), "damaged")
 	require.NoError(t, a.Exec("ALTER TABLE sexton_erasure_task DROP COLUMN evidence"))
-	assert.Contains(t, a.erase(0, "show", "1"), "has format 1")
+	assert.Contains(t, a.erase(2, "show", "1"), "has format 1; run `sexton erase init`")
 	assert.Contains(t, a.erase(0, "init"), "is now at format 2")
 	assert.Contains(t, a.erase(0, "show", "1"), "No target is on record for 1,200")
 }
