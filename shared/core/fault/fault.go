@@ -53,11 +53,8 @@ type Error struct {
 	Status int `json:"status,omitempty"`
 	// Code is the service's error code. Pass outside text through [Code].
 	Code string `json:"code,omitempty"`
-	// Target is the place in the operator's config that failed, where one is known.
-	Target string `json:"target,omitempty"`
-	// Constraint is the name that the operator's schema gives to the violated
-	// constraint. It never holds a row's values.
-	Constraint string `json:"constraint,omitempty"`
+	// Setting names the account that was called, where the service alone does not tell it.
+	Setting string `json:"target,omitempty"`
 
 	origin *origin
 }
@@ -74,9 +71,6 @@ func (e *Error) Error() string {
 	if detail != "" {
 		text += " (" + detail + ")"
 	}
-	if e.Constraint != "" {
-		text += ", constraint " + strconv.Quote(e.Constraint)
-	}
 	return text
 }
 
@@ -92,11 +86,8 @@ func (e *Error) Attrs() []slog.Attr {
 	if e.Code != "" {
 		attrs = append(attrs, slog.String("code", e.Code))
 	}
-	if e.Target != "" {
-		attrs = append(attrs, slog.String("target", e.Target))
-	}
-	if e.Constraint != "" {
-		attrs = append(attrs, slog.String("constraint", e.Constraint))
+	if e.Setting != "" {
+		attrs = append(attrs, slog.String("target", e.Setting))
 	}
 	return attrs
 }

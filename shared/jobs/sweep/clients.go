@@ -193,8 +193,8 @@ func (rule Rule) Explain(check doctor.Check, err error) doctor.Finding {
 		return check.Fail("the table "+rule.Table+" does not exist", "correct the rule's table, or the account in "+tableSettings)
 	case failure.Cause == fault.Changed:
 		return check.Fail("another run has taken over the rule's checkpoint", "it goes on with the pass, which `sexton status` shows")
-	case failure.Service == storeService && failure.Target != "":
-		finding := check.FailedCall(err, failure.Target, blobRole)
+	case failure.Service == storeService && failure.Setting != "":
+		finding := check.FailedCall(err, failure.Setting, blobRole)
 		finding.Mend += ", for the container " + state.Container + " of that account; or set " + storage.HostAccountSetting
 		return finding
 	case failure.Service == storeService:

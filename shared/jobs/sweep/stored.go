@@ -165,7 +165,7 @@ func (b blobStore) locate(err error) error {
 		return err
 	}
 	failure := *fault.Of(err)
-	failure.Target = b.setting
+	failure.Setting = b.setting
 	return &failure
 }
 
