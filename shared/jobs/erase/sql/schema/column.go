@@ -41,8 +41,8 @@ func (c Column) Of(row string) string { return row + "." + c.Quoted }
 // Kind is how a column's values compare with an id.
 type Kind int
 
+// The kinds. An UnsupportedKind cannot be compared with an id exactly.
 const (
-	// UnsupportedKind cannot be compared with an id exactly.
 	UnsupportedKind Kind = iota
 	TextKind
 	IntegerKind

@@ -39,8 +39,8 @@ type Table struct {
 // RelationKind tells a table from what only looks like one.
 type RelationKind int
 
+// The kinds of relation.
 const (
-	// PlainTable holds its own rows.
 	PlainTable RelationKind = iota
 	View
 	// ForeignTable is PostgreSQL's table on another server.
@@ -126,8 +126,8 @@ type ForeignKey struct {
 // OnDelete is what a foreign key does to the rows that refer to a deleted one.
 type OnDelete int
 
+// The rules. Restricts is RESTRICT or NO ACTION.
 const (
-	// Restricts is RESTRICT or NO ACTION.
 	Restricts OnDelete = iota
 	Cascades
 	// Overwrites is SET NULL or SET DEFAULT.
