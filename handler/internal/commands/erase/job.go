@@ -53,8 +53,11 @@ func parts(settings config.Settings, _ *slog.Logger) job.Parts {
 		p.Metrics = func(m *metrics.Job) { opened.Metrics = erase.NewMetrics(m, opened.Types()) }
 		p.Check, p.Close = opened.Check, opened.Close
 	}
-	if erase.Configured(settings) {
-		p.Timers = func() ([]job.Timer, error) { return []job.Timer{job.EveryFiveMinutes(function, err)}, nil }
+	p.Timers = func() ([]job.Timer, error) {
+		if !erase.Configured(settings) {
+			return nil, nil
+		}
+		return []job.Timer{job.EveryFiveMinutes(function, err)}, nil
 	}
 	return p
 }
