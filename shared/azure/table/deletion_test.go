@@ -17,6 +17,7 @@ import (
 
 	"sexton/shared/azure/table"
 	"sexton/shared/core/fault"
+	"sexton/shared/core/pace"
 	"sexton/shared/testbed/tableserver"
 )
 
@@ -261,7 +262,7 @@ func TestMaxDeletesTakesTheFirstRowsDryOrNot(t *testing.T) {
 		for _, dry := range []bool{true, false} {
 			var selected []table.Key
 			deletion, err := h.run(t, table.Plan{
-				MaxDeletes: 73, DryRun: dry,
+				Budget: pace.NewBudget(73), DryRun: dry,
 				OnSelect: func(row table.Row) { selected = append(selected, row.Key) },
 				Judge: func(row table.Row) table.Verdict {
 					if strings.ContainsAny(row.Row[4:], "02468") {
@@ -347,6 +348,20 @@ func TestAPanicBecomesAFault(t *testing.T) {
 		h.fill("p", 1)
 		deletion, err := h.run(t, table.Plan{Judge: func(row table.Row) table.Verdict { panic(row.Row) }})
 		assert.True(t, fault.Is(err, fault.Internal), err)
+		assert.Equal(t, whole, deletion.Remaining())
+	})
+}
+
+func TestABudgetThatAnotherRunHasSpentPassesNoRow(t *testing.T) {
+	withHarness(t, tableserver.Options{}, func(t *testing.T, h harness) {
+		h.fill("p", 3)
+		budget := pace.NewBudget(2)
+		deletion, err := h.run(t, table.Plan{Budget: budget, Judge: func(table.Row) table.Verdict {
+			budget.Take(2)
+			return table.Delete
+		}})
+		require.NoError(t, err)
+		assert.Len(t, h.Keys(name), 3)
 		assert.Equal(t, whole, deletion.Remaining())
 	})
 }

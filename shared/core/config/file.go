@@ -2,28 +2,23 @@ package config
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
+	"github.com/tailscale/hujson"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-const (
-	// maxFileSize bounds a settings file. Real ones are a few kilobytes.
-	maxFileSize = 1 << 20
-	// maxFolderEntries bounds the search for a near miss, and maxNearMisses what it names.
-	maxFolderEntries = 10_000
-	maxNearMisses    = 3
-)
+// maxFileSize bounds a settings file. Real ones are a few kilobytes.
+const maxFileSize = 1 << 20
 
 // readText returns a file as UTF-8 without a byte order mark. Its error is
 // [fs.ErrNotExist], or continues a sentence that starts with the file's name.
@@ -62,8 +57,7 @@ func readError(path string, err error) error {
 }
 
 // MissingFile returns "" if the file exists. Otherwise it returns a sentence,
-// without a full stop, that says where the file was looked for and names the
-// files there that may have been meant.
+// without a full stop, that says where the file was looked for.
 func MissingFile(path string) string {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 		return ""
@@ -79,45 +73,55 @@ func MissingFile(path string) string {
 	if info, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
 		return text + "; there is no such folder"
 	}
-	if similar := nearMisses(folder, name); len(similar) > 0 {
-		return text + "; that folder has " + strings.Join(similar, " and ") + ", so check the name"
-	}
 	return text
 }
 
-// nearMisses returns, in quotes, the names in a folder that are nearly name.
-func nearMisses(folder, name string) []string {
-	dir, err := os.Open(folder)
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	// After an error, the names read so far are still worth a look.
-	names, _ := dir.Readdirnames(maxFolderEntries)
-	if len(names) == maxFolderEntries {
-		// The likeliest names may be in the part that was not read.
-		for _, likely := range []string{name + ".txt", strings.TrimSuffix(name, filepath.Ext(name)) + ".yml"} {
-			if _, err := os.Stat(filepath.Join(folder, likely)); err == nil {
-				names = append(names, likely)
-			}
-		}
-	}
-	names = slices.DeleteFunc(names, func(other string) bool { return !isNearMiss(other, name) })
-	slices.Sort(names)
-	names = slices.Compact(names)
-	names = names[:min(len(names), maxNearMisses)]
-	for i := range names {
-		names[i] = strconv.Quote(names[i])
-	}
-	return names
-}
+// maxBrackets bounds the nesting of local.settings.json, since its parser knows no limit. A real file has a handful.
+const maxBrackets = 1000
 
-func isNearMiss(found, wanted string) bool {
-	found, wanted = strings.ToLower(strings.TrimSpace(found)), strings.ToLower(wanted)
-	stem := strings.TrimSuffix(wanted, filepath.Ext(wanted))
-	// The bare stem is no near miss: "sexton" is the program itself.
-	otherExtension := slices.Contains([]string{".yml", ".yaml", ".json", ".txt", ".yml.txt"}, strings.TrimPrefix(found, stem))
-	// Editors add an extension, and browsers and file managers a mark for a copy.
-	extended := strings.HasPrefix(found, wanted+".") || strings.HasPrefix(found, stem+" ") && filepath.Ext(found) == filepath.Ext(wanted)
-	return otherExtension && strings.HasPrefix(found, stem) || extended || isTypo(found, wanted)
+// FromLocalSettings reads the Values of a local.settings.json. A file that
+// does not exist has none.
+func FromLocalSettings(path string) (Settings, error) {
+	text, err := readText(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Settings{}, nil
+	}
+	if err != nil {
+		return Settings{}, Refuse(path, err.Error())
+	}
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
+		return Settings{}, Refuse(path, fmt.Sprintf("is nested too deeply, or otherwise has more than the limit of %d opening brackets", maxBrackets))
+	}
+	// Visual Studio and Core Tools allow comments and trailing commas.
+	text, err = hujson.Standardize(append(text, '\n'))
+	if err != nil {
+		// The rest of the parser's message can quote a secret.
+		place, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), ":")
+		return Settings{}, Refuse(path, "is not valid JSON at "+place)
+	}
+	var file struct {
+		IsEncrypted bool
+		Values      map[string]json.RawMessage
+	}
+	if json.Unmarshal(text, &file) != nil {
+		return Settings{}, Refuse(path, `must have the form {"IsEncrypted": false, "Values": {"NAME": "value"}}`)
+	}
+	if file.IsEncrypted {
+		return Settings{}, Refuse(path, "is encrypted; run `func settings decrypt`")
+	}
+	if file.Values == nil {
+		return Settings{}, Refuse(path, `has no "Values"; put the settings in {"Values": {"NAME": "value"}}`)
+	}
+	settings := newSettings()
+	for name, raw := range file.Values {
+		var value string
+		if raw[0] == '{' || raw[0] == '[' {
+			return Settings{}, Refuse(path, "gives "+printableName(name)+" a nested value; write it as one string")
+		}
+		if json.Unmarshal(raw, &value) != nil {
+			value = string(raw) // a number, true or false
+		}
+		settings.add(name, value)
+	}
+	return settings, nil
 }

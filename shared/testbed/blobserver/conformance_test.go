@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/azure/storage"
+	"sexton/shared/core/fault"
 	"sexton/shared/testbed/azurite"
 )
 
@@ -28,9 +29,7 @@ func TestConformanceInProcess(t *testing.T) {
 }
 
 func TestConformanceOfAzurite(t *testing.T) {
-	server, err := azurite.Start(storage.Blob)
-	require.NoError(t, err)
-	t.Cleanup(server.Close)
+	server := azurite.For(t, storage.Blob)
 	conform(t, server.ConnectionString())
 }
 
@@ -80,7 +79,7 @@ func (s suite) read(name string) error {
 func (s suite) refused(err error, status int, code string) {
 	s.Helper()
 	require.Error(s, err)
-	assert.Equal(s, storage.StatusFault(status, code), storage.Translate(err))
+	assert.Equal(s, storage.StatusFault(status, code), fault.Public(storage.Translate(err)))
 }
 
 func conform(t *testing.T, connection string) {
