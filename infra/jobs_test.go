@@ -11,8 +11,8 @@ import (
 	"sexton/shared/azure/table"
 	"sexton/shared/core/config"
 	"sexton/shared/durable/payload"
+	"sexton/shared/jobs/erase"
 	"sexton/shared/jobs/erase/blobs"
-	erasesetup "sexton/shared/jobs/erase/setup"
 	"sexton/shared/jobs/purge"
 	"sexton/shared/jobs/sweep"
 )
@@ -20,7 +20,7 @@ import (
 // The tests read settings through the jobs' own code, and only here. They do not
 // ask `sexton doctor`, which would call the hosts that the settings name.
 
-var jobSettings = slices.Concat(purge.Settings, sweep.Settings, erasesetup.Settings)
+var jobSettings = slices.Concat(purge.Settings, sweep.Settings, erase.Settings)
 
 // problemsOf gives the settings to every job's reader.
 func problemsOf(values map[string]string) []config.Problem {
@@ -29,7 +29,7 @@ func problemsOf(values map[string]string) []config.Problem {
 	storage.ReadAccount(r, table.Settings, storage.Table)
 	storage.ReadAccount(r, blobs.Settings, storage.Blob)
 	purgeErr := purge.Read(settings, "").Err()
-	_, databaseErr := erasesetup.ReadDatabase(settings)
+	_, databaseErr := erase.ReadDatabase(settings)
 	var problems []config.Problem
 	for _, err := range []error{r.Err(), purgeErr, databaseErr} {
 		if wrong, ok := errors.AsType[*config.Error](err); ok {

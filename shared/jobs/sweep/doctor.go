@@ -211,8 +211,8 @@ func explain(check doctor.Check, r rule.Rule, err error) doctor.Finding {
 		return check.Fail("the table "+r.Table+" does not exist", "correct the rule's table, or the account in "+tableSettings)
 	case failure.Cause == fault.Changed:
 		return check.Fail("another run has taken over the rule's checkpoint", "it goes on with the pass, which `sexton status` shows")
-	case failure.Service == checkpoint.Service && failure.Target != "":
-		finding := check.FailedCall(err, failure.Target, archive.Role)
+	case failure.Service == checkpoint.Service && failure.Setting != "":
+		finding := check.FailedCall(err, failure.Setting, archive.Role)
 		finding.Mend += ", for the container " + state.Container + " of that account; or set " + storage.HostAccountSetting
 		return finding
 	case failure.Service == checkpoint.Service:

@@ -138,7 +138,7 @@ func (b blobStore) locate(err error) error {
 	}
 	failure := fault.From(Service, err)
 	if b.setting != storage.HostAccountSetting {
-		failure.Target = b.setting
+		failure.Setting = b.setting
 	}
 	return failure
 }
