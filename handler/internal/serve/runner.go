@@ -44,7 +44,6 @@ func NewRunner(jobs job.Set, settings config.Settings, log *slog.Logger, version
 }
 
 func (r *Runner) addTimers(settings config.Settings) error {
-	observed := r.metrics.Observe(r.log)
 	var settingsErrs []error
 	for _, session := range r.sessions {
 		if session.Timers == nil {
@@ -69,7 +68,7 @@ func (r *Runner) addTimers(settings config.Settings) error {
 			session.Metrics(r.metrics.Job(session.Name))
 		}
 		for _, t := range timers {
-			r.timers = append(r.timers, newTimer(t, observed, r.metrics))
+			r.timers = append(r.timers, newTimer(t, r.log, r.metrics))
 		}
 	}
 	switch {

@@ -63,7 +63,7 @@ func TestRepliesThatAreNoListing(t *testing.T) {
 	} {
 		_, requests, err := list(t, c.reply)
 		require.Error(t, err, name)
-		assert.Equal(t, &fault.Error{Service: "storage", Cause: fault.BadReply, Code: c.code}, fault.Public(err), name)
+		assert.EqualExportedValues(t, &fault.Error{Service: "storage", Cause: fault.BadReply, Code: c.code}, fault.Of(err), name)
 		assert.Equal(t, c.requests, requests, name)
 	}
 }

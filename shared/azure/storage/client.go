@@ -15,11 +15,14 @@ import (
 	"sexton/shared/azure/identity"
 )
 
+// Options is a pool of connections and how it is used. Clients that get the same Options share the pool.
+type Options = azcore.ClientOptions
+
 // ClientOptions returns the options of a client that has up to connections
 // requests under way. It follows no redirect and retries once, briefly: the
 // caller owns any longer backoff, and every call's deadline.
-func ClientOptions(connections int) azcore.ClientOptions {
-	return azcore.ClientOptions{
+func ClientOptions(connections int) Options {
+	return Options{
 		Retry:     policy.RetryOptions{MaxRetries: 1, RetryDelay: 200 * time.Millisecond, MaxRetryDelay: time.Second},
 		Telemetry: policy.TelemetryOptions{ApplicationID: "sexton"},
 		Transport: noRedirects{&http.Transport{

@@ -74,6 +74,6 @@ func TestAPageIsNotTakenOnTrust(t *testing.T) {
 
 func TestCosmosIsRefused(t *testing.T) {
 	r := config.FromMap(map[string]string{"TABLE_STORAGE_ACCOUNT_URI": "https://example.table.cosmos.invalid"}).Reader()
-	assert.Nil(t, Open(r))
+	assert.Zero(t, ReadNamedAccount(r, ""))
 	assert.ErrorContains(t, r.Err(), "Cosmos DB")
 }

@@ -2,20 +2,35 @@ package config
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 	"time"
 )
 
-// ParseTime reads a time with its zone, or a date as its start in UTC.
-func ParseTime(text string) (at time.Time, ok bool) {
+var (
+	// In each of these the year comes first, so the month comes next.
+	timeLayouts = []string{"2006-1-2", "2006/1/2", "2006.1.2", "20060102", time.RFC3339, "2006-01-02T15:04Z07:00"}
+	yearLast    = regexp.MustCompile(`^\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}\b`)
+	withoutZone = regexp.MustCompile(`^\d{4}-\d\d-\d\dT[\d:.]+$`)
+)
+
+// ParseTime reads a time with its zone, or a date as its start in UTC. Its error continues a sentence about the field.
+func ParseTime(text string) (time.Time, error) {
 	// RFC 3339 allows lower case, and a space for the T.
-	tidy := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
-	for _, layout := range []string{time.DateOnly, time.RFC3339, "2006-01-02T15:04Z07:00"} {
+	tidy := strings.ReplaceAll(strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1), " ", "")
+	for _, layout := range timeLayouts {
 		if at, err := time.Parse(layout, tidy); err == nil {
-			return at.UTC(), true
+			return at.UTC(), nil
 		}
 	}
-	return time.Time{}, false
+	switch {
+	case yearLast.MatchString(tidy):
+		return time.Time{}, errors.New("is ambiguous, since day and month can be read either way; write year-month-day, as in 2026-01-31")
+	case withoutZone.MatchString(tidy):
+		return time.Time{}, errors.New("is ambiguous without a time zone; end it with Z for UTC, or with an offset such as +01:00")
+	default:
+		return time.Time{}, errors.New("must be a date such as 2026-01-31, or an RFC 3339 time such as 2026-01-31T12:00:00Z")
+	}
 }
 
 // Moment is one end of a [TimeRange]: a time, or how long ago it was. The zero Moment is an open end.
@@ -27,7 +42,7 @@ type Moment struct {
 
 // ParseMoment reads what --since and --until take.
 func ParseMoment(text string) (Moment, error) {
-	if at, isTime := ParseTime(text); isTime {
+	if at, err := ParseTime(text); err == nil {
 		return Moment{given: true, at: at}, nil
 	}
 	ago, err := ParsePeriod(text)

@@ -39,16 +39,6 @@ func Reveal(err error) (cause error, stack string) { //nolint:revive,staticcheck
 	return failure.origin.err, text.String()
 }
 
-// Public returns the fault within err without its private cause, so that two can be compared. It is nil for nil.
-func Public(err error) *Error {
-	if err == nil {
-		return nil
-	}
-	failure := *Of(err)
-	failure.origin = nil
-	return &failure
-}
-
 // Logged is the value of a log line's field "cause". It prints as the cause, and lets --debug reach the fault.
 type Logged struct{ Fault *Error }
 

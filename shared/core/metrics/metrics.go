@@ -1,5 +1,4 @@
-// Package metrics owns what `sexton run` shows to Prometheus. A job's counts
-// are read from its log lines, so that the two cannot disagree.
+// Package metrics owns what `sexton run` shows to Prometheus.
 package metrics
 
 import (
@@ -19,8 +18,6 @@ const namespace = "sexton"
 type Registry struct {
 	registry *prometheus.Registry
 	factory  promauto.Factory
-	// byMessage has what reads the log lines with that message.
-	byMessage map[string][]*Lines
 
 	runs, failures                     *prometheus.CounterVec
 	lastDuration, lastSuccess, nextRun *prometheus.GaugeVec
@@ -30,7 +27,7 @@ type Registry struct {
 func New(version string) *Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	r := &Registry{registry: registry, factory: promauto.With(registry), byMessage: map[string][]*Lines{}}
+	r := &Registry{registry: registry, factory: promauto.With(registry)}
 	r.gauge("build_info", "Always 1. The label has the version.", "version").WithLabelValues(version).Set(1)
 	// Prometheus keeps the label "job" for itself.
 	timer := []string{"function", "hub"}

@@ -2,8 +2,6 @@ package metrics
 
 import (
 	"fmt"
-	"io"
-	"log/slog"
 	"strings"
 	"testing"
 
@@ -11,21 +9,18 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestLinesFeedABoundedSetOfSeries(t *testing.T) {
+func TestSeriesStartAtZeroAndAreBounded(t *testing.T) {
 	r := New("v1")
-	lines := r.Job("sweep").Lines("sweeper", Label{Name: "rule", Values: []string{"idle", `a"b`, "bad\xff"}}, "rule ran")
-	lines.Sum("deleted", "Rows.")
-	lines.Last("dry_run", "Dry.")
-	log := r.Observe(slog.New(slog.NewJSONHandler(io.Discard, nil)))
-	sweeper := log.With("function", "sweeper")
+	rule := Label{Name: "rule", Values: []string{"idle", `a"b`, "bad\xff"}}
+	deleted, dryRun := r.Job("sweep").Counter("deleted", "Rows.", rule), r.Job("sweep").Gauge("dry_run", "Dry.", rule)
 
-	sweeper.With("rule", `a"b`).Info("rule ran", "deleted", 2, "dry_run", true)
-	sweeper.Info("rule ran", "rule", `a"b`, "deleted", 3)
-	sweeper.Info("rule ran", "rule", "bad\xff", "deleted", -1)
-	sweeper.Info("summary", "rule", "idle", "deleted", 100)
-	log.Info("rule ran", "function", "eraser", "rule", "idle", "deleted", 100)
+	deleted.Add(2, `a"b`)
+	dryRun.Set(OneIf(true), `a"b`)
+	deleted.Add(3, `a"b`)
+	deleted.Add(-1, "bad\xff")
+	Counter{}.Add(100, "idle")
 	for i := range 1000 {
-		sweeper.Info("rule ran", "rule", fmt.Sprint("unknown", i), "deleted", 1)
+		deleted.Add(1, fmt.Sprint("unknown", i))
 	}
 	require.NoError(t, testutil.GatherAndCompare(r.registry, strings.NewReader(`
 # HELP sexton_sweep_deleted_total Rows.

@@ -35,7 +35,7 @@ func (r Retention) Cutoff(now time.Time) time.Time {
 
 // Parse reads what older_than or before would.
 func Parse(text string) (Retention, error) {
-	if before, err := parseMoment(text); err == nil {
+	if before, err := config.ParseTime(text); err == nil {
 		return Retention{Before: before}, nil
 	}
 	age, err := ParseAge(text)
@@ -119,16 +119,9 @@ func ParseAge(text string) (config.Period, error) {
 	}
 }
 
-var (
-	// In each of these the year comes first, so the month comes next.
-	cutoffLayouts = []string{"2006-1-2", "2006/1/2", "2006.1.2", "20060102", time.RFC3339, "2006-01-02T15:04Z07:00"}
-	yearLast      = regexp.MustCompile(`^\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}\b`)
-	withoutZone   = regexp.MustCompile(`^\d{4}-\d\d-\d\dT[\d:.]+$`)
-)
-
 // ParseDate reads before. Its error continues a sentence about that field.
 func ParseDate(text string) (time.Time, error) {
-	cutoff, err := parseMoment(text)
+	cutoff, err := config.ParseTime(text)
 	switch {
 	case err != nil:
 		return time.Time{}, err
@@ -138,24 +131,5 @@ func ParseDate(text string) (time.Time, error) {
 		return time.Time{}, errTooEarly
 	default:
 		return cutoff, nil
-	}
-}
-
-// parseMoment reads a date as its first instant in UTC, or a time with a zone.
-func parseMoment(text string) (time.Time, error) {
-	// RFC 3339 allows lower case, and a space for the T.
-	tidy := strings.ReplaceAll(strings.Replace(strings.ToUpper(text), " ", "T", 1), " ", "")
-	for _, layout := range cutoffLayouts {
-		if moment, err := time.Parse(layout, tidy); err == nil {
-			return moment.UTC(), nil
-		}
-	}
-	switch {
-	case yearLast.MatchString(text):
-		return time.Time{}, errors.New("is ambiguous, since day and month can be read either way; write year-month-day, as in 2026-01-31")
-	case withoutZone.MatchString(tidy):
-		return time.Time{}, errors.New("is ambiguous without a time zone; end it with Z for UTC, or with an offset such as +01:00")
-	default:
-		return time.Time{}, errors.New("must be a date such as 2026-01-31, or an RFC 3339 time such as 2026-01-31T12:00:00Z")
 	}
 }

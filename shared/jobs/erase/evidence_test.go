@@ -62,7 +62,7 @@ func TestEvidenceAddsUpChangesAndKeepsTheLastRemainder(t *testing.T) {
 		assert.Equal(h, []int64{5, 5}, []int64{result.Deleted, result.Anonymised})
 		failed := h.task(id)
 		files := failed.Evidence.Targets[4]
-		assert.Equal(h, &task.Error{Fault: fault.Error{Cause: fault.Denied}, Target: "files"}, public(failed.Error))
+		assert.EqualExportedValues(h, &task.Error{Fault: fault.Error{Cause: fault.Denied}, Target: "files"}, failed.Error)
 		assert.Equal(h, failed.Error, files.Error)
 		assert.EqualValues(h, 1, files.Refused)
 		assert.Zero(h, files.VerifiedAt)

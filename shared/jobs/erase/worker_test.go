@@ -167,7 +167,7 @@ func TestCountsAreStoredAsWorkGoesAndSurviveAFailure(t *testing.T) {
 		assert.Equal(h, 1, h.run(h.Context()).Failed)
 		got := h.task(id)
 		assert.EqualValues(h, 7, got.Deleted)
-		assert.Equal(h, &task.Error{Fault: fault.Error{Cause: fault.Internal}, Target: "scripted"}, public(got.Error))
+		assert.EqualExportedValues(h, &task.Error{Fault: fault.Error{Cause: fault.Internal}, Target: "scripted"}, got.Error)
 		assert.Contains(h, h.log.String(), "task failed")
 		assert.NotContains(h, h.log.String(), "secret-tenant")
 	})
@@ -305,7 +305,7 @@ func TestARunOfNothingButRefusalsIsAFailure(t *testing.T) {
 				got := h.task(id)
 				require.Equal(h, want, got.State)
 				if want == task.Retrying {
-					assert.Equal(h, &task.Error{Fault: fault.Error{Cause: task.Undeletable}, Target: "scripted"}, public(got.Error))
+					assert.EqualExportedValues(h, &task.Error{Fault: fault.Error{Cause: task.Undeletable}, Target: "scripted"}, got.Error)
 					assert.EqualValues(h, 2500, got.Kept)
 				}
 			})
@@ -343,15 +343,10 @@ func TestLockedItemsAreWaitedForAfterTheOtherTargets(t *testing.T) {
 				assert.Equal(h, c.want, got.State)
 				assert.Equal(h, time.Second, reachedAfter[0])
 				if c.want == task.Retrying {
-					assert.Equal(h, &task.Error{Fault: fault.Error{Cause: fault.Throttled, Code: "Locked"}, Target: "scripted"}, public(got.Error))
+					assert.EqualExportedValues(h, &task.Error{Fault: fault.Error{Cause: fault.Throttled, Code: "Locked"}, Target: "scripted"}, got.Error)
 					assert.Zero(h, got.Kept)
 				}
 			})
 		})
 	}
-}
-
-// public drops an error's private cause, so that two can be compared.
-func public(failure *task.Error) *task.Error {
-	return &task.Error{Fault: *fault.Public(failure), Target: failure.Target, Constraint: failure.Constraint}
 }

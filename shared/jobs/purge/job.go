@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
@@ -70,7 +68,7 @@ func Open(c *Config, documents *documents.Documents) (*Job, error) {
 	return j, nil
 }
 
-func (j *Job) openHub(settings hub.Config, pool azcore.ClientOptions, shares *Shares) (*Hub, error) {
+func (j *Job) openHub(settings hub.Config, pool storage.Options, shares *Shares) (*Hub, error) {
 	if err := j.Config.Hubs.ErrOf(settings); err != nil {
 		return nil, err
 	}

@@ -79,7 +79,7 @@ func (s suite) read(name string) error {
 func (s suite) refused(err error, status int, code string) {
 	s.Helper()
 	require.Error(s, err)
-	assert.Equal(s, storage.StatusFault(status, code), fault.Public(storage.Translate(err)))
+	assert.EqualExportedValues(s, storage.StatusFault(status, code), fault.Of(storage.Translate(err)))
 }
 
 func conform(t *testing.T, connection string) {

@@ -85,7 +85,7 @@ func newFixture(t *testing.T, connection string) fixture {
 	_, err = service.CreateTable(t.Context(), name, nil)
 	require.NoError(t, err)
 	r := config.FromMap(map[string]string{"TABLE_STORAGE_CONNECTION_STRING": connection}).Reader()
-	client := table.Open(r)
+	client := table.Connect(r, table.ReadNamedAccount(r, ""))
 	require.NoError(t, r.Err())
 	t.Cleanup(func() { drop(t, client.Table(name)) })
 	return fixture{name: name, client: client, sdk: service.NewClient(name), adapter: client.Table(name), absent: client.Table(name + "x")}

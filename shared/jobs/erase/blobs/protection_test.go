@@ -124,7 +124,7 @@ func TestWhatALegalHoldKeepsIsSaid(t *testing.T) {
 	container := &versioned{versions: history()}
 	container.versions[0].held = true
 	erased, err := pass(t, serve(t, container), "t1")
-	assert.Equal(t, &fault.Error{Service: "storage", Cause: blobs.Immutable, Status: 409, Code: "BlobImmutableDueToLegalHold"}, fault.Public(err))
+	assert.EqualExportedValues(t, &fault.Error{Service: "storage", Cause: blobs.Immutable, Status: 409, Code: "BlobImmutableDueToLegalHold"}, fault.Of(err))
 	assert.Equal(t, task.Tally{Found: 5, Deleted: 4, Refused: 1}, erased)
 }
 

@@ -54,7 +54,8 @@ func TestLayoutsOnAzurite(t *testing.T) {
 	server, err := azurite.Start(storage.Table)
 	require.NoError(t, err)
 	t.Cleanup(server.Close)
-	client := table.Open(config.FromMap(map[string]string{"TABLE_STORAGE_CONNECTION_STRING": server.ConnectionString()}).Reader())
+	r := config.FromMap(map[string]string{"TABLE_STORAGE_CONNECTION_STRING": server.ConnectionString()}).Reader()
+	client := table.Connect(r, table.ReadNamedAccount(r, ""))
 	create := func(t *testing.T, name string, partitions ...string) erasetest.Table {
 		events, err := erasetest.CreateTable(t.Context(), server.ConnectionString(), name)
 		require.NoError(t, err)

@@ -48,7 +48,8 @@ func TestOnAzurite(t *testing.T) {
 	server, err := azurite.Start(storage.Table)
 	require.NoError(t, err)
 	t.Cleanup(server.Close)
-	client := table.Open(config.FromMap(map[string]string{"TABLE_STORAGE_CONNECTION_STRING": server.ConnectionString()}).Reader())
+	r := config.FromMap(map[string]string{"TABLE_STORAGE_CONNECTION_STRING": server.ConnectionString()}).Reader()
+	client := table.Connect(r, table.ReadNamedAccount(r, ""))
 	create := func(t *testing.T, name string, ids ...string) (erasetest.Table, *tables.Partition) {
 		events, err := erasetest.CreateTable(t.Context(), server.ConnectionString(), name)
 		require.NoError(t, err)

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-
 	"sexton/shared/azure/state"
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/doctor"
@@ -38,7 +36,7 @@ type hubCheck struct {
 	hub.Config
 	documents *documents.Documents
 	shares    *purge.Shares
-	pool      azcore.ClientOptions
+	pool      storage.Options
 }
 
 // Run makes every check.

@@ -55,7 +55,7 @@ func TestAFullDiskIsALocalError(t *testing.T) {
 	_, err := db.Int(t.Context(), "PRAGMA max_page_count = 4")
 	require.NoError(t, err)
 	_, err = db.Insert(t.Context(), "INSERT INTO item VALUES (zeroblob(?))", 100_000)
-	assert.Equal(t, &fault.Error{Service: schema.Service, Cause: fault.LocalIO, Code: "13"}, fault.Public(err))
+	assert.EqualExportedValues(t, &fault.Error{Service: schema.Service, Cause: fault.LocalIO, Code: "13"}, fault.Of(err))
 }
 
 func TestOnlyDebugSeesTheDriversText(t *testing.T) {
