@@ -144,7 +144,7 @@ func (r *fetchRun) loop(ctx context.Context) error {
 			if !retry.Transient(err) {
 				return err
 			}
-			if pace.Sleep(ctx, failurePause) != nil {
+			if !pause(ctx, failurePause) {
 				return nil
 			}
 		}
@@ -154,7 +154,7 @@ func (r *fetchRun) loop(ctx context.Context) error {
 		if r.drain != nil && r.drain.progress.stalled(began, unpublished) {
 			return nil
 		}
-		if !r.send(ctx, unpublished) || pace.Sleep(ctx, interval-time.Since(began)) != nil {
+		if !r.send(ctx, unpublished) || !pause(ctx, interval-time.Since(began)) {
 			return nil
 		}
 	}
@@ -254,6 +254,9 @@ func (r *fetchRun) start(ctx context.Context, wait time.Duration, chunk []schedu
 		return nil
 	})
 }
+
+// pause reports whether the run may go on: the end of its budget is no error.
+func pause(ctx context.Context, duration time.Duration) bool { return pace.Sleep(ctx, duration) == nil }
 
 // ended also looks at the clock: a server can act on the deadline that it was
 // sent a moment before the context does.

@@ -118,7 +118,7 @@ func parseNotBefore(text string) (time.Duration, error) {
 	now := time.Now()
 	period, err := config.ParsePeriod(text)
 	delay := period.After(now).Sub(now)
-	if moment, err := config.ParseTime(text); err == nil {
+	if moment, notATime := config.ParseTime(text); notATime == nil {
 		delay, err = moment.Sub(now), nil
 	} else if warning := period.Warning(); warning != "" {
 		// A grace period of minutes, where months were meant, would erase at once.
