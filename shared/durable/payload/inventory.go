@@ -13,25 +13,32 @@ import (
 	"sexton/shared/azure/blob"
 	"sexton/shared/azure/storage"
 	"sexton/shared/core/retry"
-	"sexton/shared/jobs/collect"
 )
 
 const inventoryReadDeadline = 30 * time.Second
 
 var inventoryRetries = retry.Policy{FirstPause: 250 * time.Millisecond, LongestPause: 4 * time.Second, MaxTries: 5}
 
-// Inventory is the payload container as the collector sees it. It implements [collect.Container].
-type Inventory struct{ store *Store }
+// Listed is an entry of the payload container's listing. Its JSON is a line of a stored plan, and must not change.
+type Listed struct {
+	Name     string    `json:"name"`
+	ETag     string    `json:"etag"`
+	Bytes    int64     `json:"bytes"`
+	Modified time.Time `json:"modified"`
+	// Plain says that it is a block blob whose name can address no other blob.
+	Plain bool `json:"-"`
+	// Owned is the verdict of [Store.Owns].
+	Owned bool `json:"-"`
+	// OtherOwner says that it is not owned because of another owner's marker.
+	OtherOwner bool `json:"-"`
+}
 
-// Inventory returns the payload container of the first account. Only [Inventory.Has] reads the others.
-func (s *Store) Inventory() Inventory { return Inventory{s} }
-
-// Now implements [collect.Container]. It asks for a listing, so that it needs no further right.
-func (i Inventory) Now(ctx context.Context) (time.Time, error) {
+// Now reads storage's clock. It asks for a listing, so that it needs no further right.
+func (s *Store) Now(ctx context.Context) (time.Time, error) {
 	return retry.Value(ctx, inventoryRetries, func() (time.Time, error) {
 		ctx, cancel := context.WithTimeout(ctx, inventoryReadDeadline)
 		defer cancel()
-		page, err := i.store.containers[0].NewListBlobsFlatPager(&container.ListBlobsFlatOptions{MaxResults: new(int32(1))}).NextPage(ctx)
+		page, err := s.containers[0].NewListBlobsFlatPager(&container.ListBlobsFlatOptions{MaxResults: new(int32(1))}).NextPage(ctx)
 		if err != nil {
 			return time.Time{}, storage.Translate(err)
 		}
@@ -42,14 +49,14 @@ func (i Inventory) Now(ctx context.Context) (time.Time, error) {
 	})
 }
 
-// List implements [collect.Container]. A blob's ETag and metadata come from one
-// entry, so the ETag is that of the proof of ownership.
-func (i Inventory) List(ctx context.Context) iter.Seq2[[]collect.Blob, error] {
-	return func(yield func([]collect.Blob, error) bool) {
-		for items, err := range blob.Parallel(ctx, i.store.containers[0], blob.Query{Include: container.ListBlobsInclude{Metadata: true}}) {
-			page := make([]collect.Blob, len(items))
+// List yields every blob of the first account's payload container once, in any order. A blob's
+// ETag and metadata come from one entry, so the ETag is that of the proof of ownership.
+func (s *Store) List(ctx context.Context) iter.Seq2[[]Listed, error] {
+	return func(yield func([]Listed, error) bool) {
+		for items, err := range blob.Parallel(ctx, s.containers[0], blob.Query{Include: container.ListBlobsInclude{Metadata: true}}) {
+			page := make([]Listed, len(items))
 			for n, item := range items {
-				page[n] = i.describe(item)
+				page[n] = s.listed(item)
 				if page[n].Plain && (!isCondition(page[n].ETag) || page[n].Modified.IsZero()) {
 					err = storage.StatusFault(http.StatusOK, "NoProperties")
 				}
@@ -65,34 +72,34 @@ func (i Inventory) List(ctx context.Context) iter.Seq2[[]collect.Blob, error] {
 	}
 }
 
-func (i Inventory) describe(item *container.BlobItem) collect.Blob {
+func (s *Store) listed(item *container.BlobItem) Listed {
 	name, properties := *item.Name, valueOf(item.Properties)
-	return collect.Blob{
+	return Listed{
 		Name: name,
 		// A listing leaves out the quotes that a header has.
 		ETag:     `"` + strings.Trim(string(valueOf(properties.ETag)), `"`) + `"`,
 		Bytes:    valueOf(properties.ContentLength),
 		Modified: valueOf(properties.LastModified).UTC(),
 		Plain:    valueOf(properties.BlobType) == sdkblob.BlobTypeBlockBlob && !reachesAnotherBlob(name) && !hasName(item.Metadata, folderMarker),
-		Owned:    i.store.Owns(name, item.Metadata), OtherOwner: hasOtherOwner(item.Metadata),
+		Owned:    s.Owns(name, item.Metadata), OtherOwner: hasOtherOwner(item.Metadata),
 	}
 }
 
-// Has implements [collect.Container].
-func (i Inventory) Has(ctx context.Context, to collect.Reference) (bool, error) {
+// Has looks for the blob of that name in the account that its token names, if that is a configured one, and else in the first.
+func (s *Store) Has(ctx context.Context, token, name string) (bool, error) {
 	// The name is a token's, and must not lead out of the container.
-	if reachesAnotherBlob(to.Name) {
+	if reachesAnotherBlob(name) {
 		return false, nil
 	}
 	// A v1 token names no account, and an unknown host can be another name of the first.
-	in := i.store.containers[0]
-	if at, cause := i.store.scope.locate(to.Token); cause == "" {
-		in = i.store.containers[at.account]
+	in := s.containers[0]
+	if at, cause := s.scope.locate(token); cause == "" {
+		in = s.containers[at.account]
 	}
 	return retry.Value(ctx, inventoryRetries, func() (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, inventoryReadDeadline)
 		defer cancel()
-		_, err := in.NewBlobClient(to.Name).GetProperties(ctx, nil)
+		_, err := in.NewBlobClient(name).GetProperties(ctx, nil)
 		if err == nil {
 			return true, nil
 		}

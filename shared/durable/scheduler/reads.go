@@ -15,35 +15,35 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/core/pace"
 	"sexton/shared/core/retry"
 	"sexton/shared/durable/scheduler/readspb"
-	"sexton/shared/jobs/collect"
 )
 
 const (
 	sidecarService = "/TaskHubSidecarService/"
 	// maxMessage is the largest reply that is read.
 	maxMessage = 1 << 30
-	// maxPageBytes makes the collector ask for fewer rows, down to fewRows.
+	// maxPageBytes makes the caller ask for fewer rows, down to fewRows.
 	maxPageBytes = 32 << 20
 	fewRows      = 4
 	// maxHistoryEvents ends a stream that never would.
 	maxHistoryEvents = 100_000_000
 )
 
-// Reader reads a hub's instances, histories and entities. It implements [collect.Reader].
+// Reader reads a hub's instances, histories and entities. It has retried a call before it returns an error.
 type Reader struct {
 	client  *Client
-	pace    *rate.Limiter
+	limiter *rate.Limiter
 	retries retry.Policy
 	// silence is how long a call may go without a message. A history as a whole has no deadline.
 	silence time.Duration
 }
 
-// Reader returns the hub's reads. Every call, and every retry, waits for pace.
-func (c *Client) Reader(pace *rate.Limiter) *Reader {
+// Reader returns the hub's reads. Every call, and every retry, waits for the limiter.
+func (c *Client) Reader(limiter *rate.Limiter) *Reader {
 	return &Reader{
-		client: c, pace: pace, silence: 2 * time.Minute,
+		client: c, limiter: limiter, silence: 2 * time.Minute,
 		retries: retry.Policy{FirstPause: 200 * time.Millisecond, LongestPause: 10 * time.Second, MaxTries: 7},
 	}
 }
@@ -53,8 +53,8 @@ var errSilent = errors.New("no message in time")
 // read runs rpc until it succeeds or the retries end. Rpc calls heard after each message.
 func (r *Reader) read(ctx context.Context, rpc func(ctx context.Context, heard func()) error) error {
 	return retry.Do(ctx, r.retries, func() error {
-		if err := r.awaitTurn(ctx); err != nil {
-			return err
+		if err := pace.Wait(ctx, r.limiter, 1); err != nil {
+			return fault.Of(err)
 		}
 		callCtx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
@@ -73,15 +73,6 @@ func (r *Reader) read(ctx context.Context, rpc func(ctx context.Context, heard f
 	})
 }
 
-func (r *Reader) awaitTurn(ctx context.Context) error {
-	select {
-	case <-time.After(r.pace.Reserve().Delay()):
-		return nil
-	case <-ctx.Done():
-		return fault.Of(ctx.Err())
-	}
-}
-
 // callOptions turn gRPC's own retries off, which would not keep the pace.
 func callOptions(maxBytes int) []grpc.CallOption {
 	return []grpc.CallOption{grpc.MaxCallRecvMsgSize(maxBytes), grpc.MaxRetryRPCBufferSize(0)}
@@ -93,13 +84,13 @@ func (r *Reader) unary(ctx context.Context, method string, request, reply proto.
 	})
 }
 
-// Query implements [collect.Reader]. It sets every flag without which tokens are left out.
-func (r *Reader) Query(ctx context.Context, query collect.Query) (collect.Page, error) {
+// Query returns one page. It sets every flag without which tokens are left out.
+func (r *Reader) Query(ctx context.Context, query Query) (Page, error) {
 	method, request := "QueryInstances", proto.Message(&readspb.QueryInstancesRequest{Query: &readspb.InstanceQuery{
 		CreatedFrom: optionalTime(query.From), CreatedTo: optionalTime(query.To), InstanceIdPrefix: optionalText(query.Prefix),
 		MaxInstanceCount: int32(query.Size), ContinuationToken: optionalText(query.Continuation), FetchInputsAndOutputs: true,
 	}})
-	if query.Kind == collect.Entities {
+	if query.Kind == Entities {
 		method, request = "QueryEntities", &readspb.QueryEntitiesRequest{Query: &readspb.EntityQuery{
 			LastModifiedFrom: optionalTime(query.From), LastModifiedTo: optionalTime(query.To), InstanceIdStartsWith: optionalText(query.Prefix),
 			PageSize: wrapperspb.Int32(int32(query.Size)), ContinuationToken: optionalText(query.Continuation), IncludeState: true, IncludeTransient: true,
@@ -111,9 +102,9 @@ func (r *Reader) Query(ctx context.Context, query collect.Query) (collect.Page, 
 	}
 	var reply readspb.Page
 	if err := r.unary(ctx, method, request, &reply, maxBytes); err != nil {
-		return collect.Page{}, err
+		return Page{}, err
 	}
-	page := collect.Page{Continuation: string(reply.GetContinuationToken().GetValue()), Rest: contentOf(reply.ProtoReflect().GetUnknown())}
+	page := Page{Continuation: string(reply.GetContinuationToken().GetValue()), Rest: contentOf(reply.ProtoReflect().GetUnknown())}
 	// The Python SDK takes this for the end too.
 	if page.Continuation == "0" {
 		page.Continuation = ""
@@ -121,38 +112,38 @@ func (r *Reader) Query(ctx context.Context, query collect.Query) (collect.Page, 
 	for _, encoded := range reply.GetRows() {
 		row, err := decodeRow(query.Kind, encoded)
 		if err != nil {
-			return collect.Page{}, err
+			return Page{}, err
 		}
 		page.Rows = append(page.Rows, row)
 	}
 	return page, nil
 }
 
-// Get implements [collect.Reader].
-func (r *Reader) Get(ctx context.Context, kind collect.Kind, id string) (row collect.Row, exists bool, err error) {
+// Get returns one instance or entity.
+func (r *Reader) Get(ctx context.Context, kind Kind, id string) (row Row, exists bool, err error) {
 	method := "GetInstance"
-	if kind == collect.Entities {
+	if kind == Entities {
 		// An entity's id is @name@key, and the scheduler may refuse any other.
 		if !strings.HasPrefix(id, "@") || !strings.Contains(id[1:], "@") {
-			return collect.Row{}, false, nil
+			return Row{}, false, nil
 		}
 		method = "GetEntity"
 	}
 	var reply readspb.GetResponse
 	if err := r.unary(ctx, method, &readspb.GetRequest{InstanceId: []byte(id), WithPayloads: true}, &reply, maxMessage); err != nil || !reply.GetExists() {
-		return collect.Row{}, false, err
+		return Row{}, false, err
 	}
 	row, err = decodeRow(kind, append(reply.GetRow(), asField(reply.ProtoReflect().GetUnknown())...))
 	return row, err == nil, err
 }
 
-// History implements [collect.Reader]. It holds one message at a time.
-func (r *Reader) History(ctx context.Context, id string, see func(collect.Content) error) (collect.History, error) {
-	var history collect.History
+// History passes each part to see, and may start again after a failure. It holds one message at a time.
+func (r *Reader) History(ctx context.Context, id string, see func(Content) error) (History, error) {
+	var history History
 	// refused is kept from the retries, and from being translated as gRPC's.
 	var refused error
 	err := r.read(ctx, func(ctx context.Context, heard func()) error {
-		history = collect.History{}
+		history = History{}
 		stream, err := r.client.conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, sidecarService+"StreamInstanceHistory", callOptions(maxMessage)...)
 		if err != nil {
 			return err
@@ -179,21 +170,21 @@ func (r *Reader) History(ctx context.Context, id string, see func(collect.Conten
 	})
 	switch {
 	case refused != nil:
-		return collect.History{}, refused
+		return History{}, refused
 	case fault.Is(err, fault.NotFound):
-		return collect.History{}, nil
+		return History{}, nil
 	default:
 		return history, err
 	}
 }
 
-// Tombstones implements [collect.Reader]. A fetch changes nothing. It fails where
-// the purge is off or the role is a reader's, and a plan must do without it there.
+// Tombstones returns the tokens of the first pending tombstones, and changes nothing. It
+// returns none if they cannot be read, as where the purge is off or the role is a reader's.
 func (r *Reader) Tombstones(ctx context.Context) (tokens []string) {
-	if r.awaitTurn(ctx) != nil {
+	if pace.Wait(ctx, r.limiter, 1) != nil {
 		return nil
 	}
-	tombstones, _ := r.client.Fetch(ctx, collect.MaxTombstones)
+	tombstones, _ := r.client.Fetch(ctx, MaxWindow)
 	for _, tombstone := range tombstones {
 		tokens = append(tokens, tombstone.Token)
 	}

@@ -17,7 +17,6 @@ import (
 	"sexton/shared/core/config"
 	"sexton/shared/core/fault"
 	"sexton/shared/core/retry"
-	"sexton/shared/jobs/collect"
 	"sexton/shared/testbed/taskhub"
 )
 
@@ -36,8 +35,8 @@ func startReads(t *testing.T, options taskhub.Options) (*taskhub.Server, *Reader
 	return hub, reader
 }
 
-func historyTokens(t *testing.T, reader *Reader, id string) (history collect.History, tokens []string, err error) {
-	history, err = reader.History(t.Context(), id, func(part collect.Content) error {
+func historyTokens(t *testing.T, reader *Reader, id string) (history History, tokens []string, err error) {
+	history, err = reader.History(t.Context(), id, func(part Content) error {
 		tokens = append(tokens, part.Tokens...)
 		return nil
 	})
@@ -48,32 +47,32 @@ func TestReadsShowTheTokensOfEveryField(t *testing.T) {
 	hub, reader := startReads(t, taskhub.Options{Gzip: true})
 	tokens := []string{`"blob:v1:c:1"`, `{"$durabletaskPayload":{"version":1,"reference":"blob:v2:https://a/c/2"}}`, "durabletask-payload:v1:e30", "blob:v1:c:4", "blob:v9:5"}
 	hub.Put(taskhub.Instance{
-		ID: "a", Status: collect.Suspended, Created: noon, Input: tokens[0], Output: tokens[1], CustomStatus: tokens[2], StackTrace: tokens[3], Future: tokens[4],
+		ID: "a", Status: int32(Suspended), Created: noon, Input: tokens[0], Output: tokens[1], CustomStatus: tokens[2], StackTrace: tokens[3], Future: tokens[4],
 		History: []taskhub.Event{
 			taskhub.EventRaised(noon, tokens[0]), taskhub.ExecutionStarted(noon.Add(time.Hour), tokens[1]), taskhub.TaskScheduled(noon, tokens[2]),
 			taskhub.TaskCompleted(noon, `["blob:v1:c:in JSON"]`), taskhub.ExecutionStarted(noon.Add(2*time.Hour), tokens[3]), taskhub.FutureEvent(noon, tokens[4]),
 		},
 	})
-	page, err := reader.Query(t.Context(), collect.Query{Kind: collect.Instances, Size: 10})
+	page, err := reader.Query(t.Context(), Query{Kind: Instances, Size: 10})
 	require.NoError(t, err)
-	row, exists, err := reader.Get(t.Context(), collect.Instances, "a")
+	row, exists, err := reader.Get(t.Context(), Instances, "a")
 	require.NoError(t, err)
 	require.True(t, exists)
 	require.Len(t, page.Rows, 1)
 	for _, row := range append(page.Rows, row) {
 		assert.Contains(t, string(row.Bytes), tokens[4])
 		row.Bytes = nil
-		assert.Equal(t, collect.Row{ID: "a", Time: noon, Status: collect.Suspended, Content: collect.Content{Tokens: tokens}}, row)
+		assert.Equal(t, Row{ID: "a", Time: noon, Status: Suspended, Content: Content{Tokens: tokens}}, row)
 	}
 	history, inHistory, err := historyTokens(t, reader, "a")
 	require.NoError(t, err)
-	assert.Equal(t, collect.History{Events: 6, Started: noon.Add(time.Hour)}, history)
+	assert.Equal(t, History{Events: 6, Started: noon.Add(time.Hour)}, history)
 	assert.Equal(t, tokens, inHistory)
 
 	history, _, err = historyTokens(t, reader, "gone")
 	require.NoError(t, err)
 	assert.Zero(t, history)
-	_, exists, err = reader.Get(t.Context(), collect.Instances, "gone")
+	_, exists, err = reader.Get(t.Context(), Instances, "gone")
 	require.NoError(t, err)
 	assert.False(t, exists)
 }
@@ -84,13 +83,13 @@ func TestEntitiesComeWithStateAndTransientOnes(t *testing.T) {
 		taskhub.Entity{ID: "@e@1", Modified: noon, State: "blob:v1:c:1"},
 		taskhub.Entity{ID: "@e@2", Modified: noon, Backlog: 1},
 		taskhub.Entity{ID: "@e@3", Modified: noon, LockedBy: "a"})
-	page, err := reader.Query(t.Context(), collect.Query{Kind: collect.Entities, Size: 10})
+	page, err := reader.Query(t.Context(), Query{Kind: Entities, Size: 10})
 	require.NoError(t, err)
 	require.Len(t, page.Rows, 3)
 	assert.Equal(t, []string{"blob:v1:c:1"}, page.Rows[0].Tokens)
 	assert.Equal(t, []bool{false, true, true}, []bool{page.Rows[0].Busy, page.Rows[1].Busy, page.Rows[2].Busy})
 	for id, want := range map[string][]string{"@e@1": {"blob:v1:c:1"}, "@e@": nil, "@e": nil, " ": nil} {
-		row, _, err := reader.Get(t.Context(), collect.Entities, id)
+		row, _, err := reader.Get(t.Context(), Entities, id)
 		require.NoError(t, err)
 		assert.Equal(t, want, row.Tokens)
 	}
@@ -103,8 +102,8 @@ func TestQueriesCarryTheirFilters(t *testing.T) {
 		hub.Put(taskhub.Instance{ID: id, Created: at})
 		hub.PutEntities(taskhub.Entity{ID: id, Modified: at})
 	}
-	for _, kind := range []collect.Kind{collect.Instances, collect.Entities} {
-		query := collect.Query{Kind: kind, From: noon, To: noon.Add(4 * time.Second), Prefix: "@a", Size: 1}
+	for _, kind := range []Kind{Instances, Entities} {
+		query := Query{Kind: kind, From: noon, To: noon.Add(4 * time.Second), Prefix: "@a", Size: 1}
 		for _, want := range []string{"@a@3", "@a@1"} {
 			page, err := reader.Query(t.Context(), query)
 			require.NoError(t, err)
@@ -120,9 +119,9 @@ func TestMessagesFarAboveFourMiB(t *testing.T) {
 	hub, reader := startReads(t, taskhub.Options{})
 	large := strings.Repeat("x", maxPageBytes+1)
 	hub.Put(taskhub.Instance{ID: "a", Input: large, History: []taskhub.Event{taskhub.TaskScheduled(noon, large), taskhub.TaskCompleted(noon, "blob:v1:c:1")}})
-	_, err := reader.Query(t.Context(), collect.Query{Size: 100})
+	_, err := reader.Query(t.Context(), Query{Size: 100})
 	assert.True(t, fault.Is(err, fault.TooLarge), err)
-	_, err = reader.Query(t.Context(), collect.Query{Size: 3})
+	_, err = reader.Query(t.Context(), Query{Size: 3})
 	require.NoError(t, err)
 	_, tokens, err := historyTokens(t, reader, "a")
 	require.NoError(t, err)
@@ -149,7 +148,7 @@ func TestABrokenHistoryIsReadAgainOrFails(t *testing.T) {
 
 	hub.SetHook(nil)
 	refusal := errors.New("refused")
-	_, err = reader.History(t.Context(), "a", func(collect.Content) error { return refusal })
+	_, err = reader.History(t.Context(), "a", func(Content) error { return refusal })
 	assert.Equal(t, refusal, err)
 
 	hub.Put(taskhub.Instance{ID: "a", History: []taskhub.Event{{0xff}}})
@@ -168,9 +167,9 @@ func TestASilentCallEnds(t *testing.T) {
 func TestEveryTryKeepsThePace(t *testing.T) {
 	hub, reader := startReads(t, taskhub.Options{})
 	hub.SetHook(func(string) error { return status.Error(codes.Unavailable, "down") })
-	reader.pace = rate.NewLimiter(rate.Every(time.Hour), 100)
-	_, err := reader.Query(t.Context(), collect.Query{Size: 1})
+	reader.limiter = rate.NewLimiter(rate.Every(time.Hour), 100)
+	_, err := reader.Query(t.Context(), Query{Size: 1})
 	require.Error(t, err)
 	assert.Equal(t, 3, hub.Calls())
-	assert.InDelta(t, 97, reader.pace.Tokens(), 0.5)
+	assert.InDelta(t, 97, reader.limiter.Tokens(), 0.5)
 }

@@ -1,6 +1,9 @@
 package scheduler
 
 import (
+	"bytes"
+	"encoding/json"
+	"regexp"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -9,8 +12,84 @@ import (
 
 	"sexton/shared/core/fault"
 	"sexton/shared/durable/scheduler/readspb"
-	"sexton/shared/jobs/collect"
 )
+
+// Kind is what a query lists.
+type Kind int
+
+// The kinds of row.
+const (
+	Instances Kind = iota
+	Entities
+)
+
+// Status is an instance's status, numbered as by the scheduler.
+type Status int32
+
+// The statuses that are known.
+const (
+	Running Status = iota
+	Completed
+	ContinuedAsNew
+	Failed
+	Canceled
+	Terminated
+	Pending
+	Suspended
+)
+
+// Known reports whether this release knows what the status means.
+func (s Status) Known() bool { return s >= Running && s <= Suspended }
+
+// Finished reports whether the instance has ended.
+func (s Status) Finished() bool {
+	return s == Completed || s == Failed || s == Canceled || s == Terminated
+}
+
+// Content is a message of the scheduler as it was sent, unknown fields included.
+type Content struct {
+	Bytes []byte
+	// Tokens is its fields, at any depth, of which [IsToken] holds.
+	Tokens []string
+}
+
+// Row is an instance or an entity.
+type Row struct {
+	ID string
+	// Time is an instance's creation, or an entity's last change.
+	Time time.Time
+	// Status is an instance's.
+	Status Status
+	// Busy says that an entity is locked or has a backlog.
+	Busy bool
+	Content
+}
+
+// Query asks for one page. A zero time leaves that end open.
+type Query struct {
+	Kind         Kind
+	From, To     time.Time
+	Prefix       string
+	Size         int
+	Continuation string
+}
+
+// Page is the answer to a Query.
+type Page struct {
+	Rows []Row
+	// Continuation is empty if the scheduler does not say that more may follow.
+	Continuation string
+	// Rest is what the answer held beside its rows.
+	Rest Content
+}
+
+// History describes a history that was read to its end.
+type History struct {
+	// Events is zero if the scheduler has no history of the instance.
+	Events int
+	// Started is the time of its first executionStarted event, if it has one.
+	Started time.Time
+}
 
 // maxNesting is the depth to which whole fields are looked for. Names are found at any depth.
 const maxNesting = 100
@@ -21,10 +100,10 @@ func badReply(code string) error {
 	return &fault.Error{Service: serviceName, Cause: fault.BadReply, Code: code}
 }
 
-func decodeRow(kind collect.Kind, encoded []byte) (collect.Row, error) {
-	row := collect.Row{Content: contentOf(encoded)}
+func decodeRow(kind Kind, encoded []byte) (Row, error) {
+	row := Row{Content: contentOf(encoded)}
 	var err error
-	if kind == collect.Entities {
+	if kind == Entities {
 		var entity readspb.Entity
 		err = knownFields.Unmarshal(encoded, &entity)
 		row.ID, row.Time = string(entity.GetInstanceId()), timeOf(entity.GetLastModified())
@@ -32,15 +111,15 @@ func decodeRow(kind collect.Kind, encoded []byte) (collect.Row, error) {
 	} else {
 		var instance readspb.Instance
 		err = knownFields.Unmarshal(encoded, &instance)
-		row.ID, row.Time, row.Status = string(instance.GetInstanceId()), timeOf(instance.GetCreated()), collect.Status(instance.GetStatus())
+		row.ID, row.Time, row.Status = string(instance.GetInstanceId()), timeOf(instance.GetCreated()), Status(instance.GetStatus())
 	}
 	if err != nil || row.ID == "" {
-		return collect.Row{}, badReply("UnreadableRow")
+		return Row{}, badReply("UnreadableRow")
 	}
 	return row, nil
 }
 
-func addChunk(history *collect.History, chunk *readspb.HistoryChunk, see func(collect.Content) error) error {
+func addChunk(history *History, chunk *readspb.HistoryChunk, see func(Content) error) error {
 	for _, encoded := range chunk.GetEvents() {
 		var event readspb.Event
 		if knownFields.Unmarshal(encoded, &event) != nil {
@@ -73,8 +152,8 @@ func asField(fields []byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(nil, protowire.MaxValidNumber, protowire.BytesType), fields)
 }
 
-func contentOf(message []byte) collect.Content {
-	return collect.Content{Bytes: message, Tokens: appendTokens(nil, message, maxNesting)}
+func contentOf(message []byte) Content {
+	return Content{Bytes: message, Tokens: appendTokens(nil, message, maxNesting)}
 }
 
 // appendTokens finds the fields that are tokens. It has no schema, so that new
@@ -89,7 +168,7 @@ func appendTokens(tokens []string, message []byte, depth int) []string {
 		if wireType == protowire.BytesType {
 			_, _, tagLength := protowire.ConsumeTag(message)
 			field, _ := protowire.ConsumeBytes(message[tagLength:])
-			if collect.IsToken(field) {
+			if IsToken(field) {
 				tokens = append(tokens, string(field))
 			} else {
 				tokens = appendTokens(tokens, field, depth-1)
@@ -98,4 +177,40 @@ func appendTokens(tokens []string, message []byte, depth int) []string {
 		message = message[length:]
 	}
 	return tokens
+}
+
+// tokenStart matches the start of a token of any version.
+var tokenStart = regexp.MustCompile(`^(blob|durabletask-payload):v[0-9][0-9A-Za-z.]{0,15}:`)
+
+// IsToken reports whether a field is a token of any version, bare or in the JSON
+// in which Durable Functions for Python or Go puts one.
+func IsToken(field []byte) bool { return StartsAsToken(WithoutEnvelope(field)) }
+
+// StartsAsToken reports whether text begins as a token of any version does.
+func StartsAsToken(text []byte) bool {
+	return len(text) > 0 && (text[0] == 'b' || text[0] == 'd') && tokenStart.Match(text)
+}
+
+// WithoutEnvelope takes a token out of Python's JSON string, and out of Go's
+// {"$durabletaskPayload":{"version":1,"reference":"…"}}. It returns any other field as it is.
+func WithoutEnvelope(field []byte) []byte {
+	const goKey = `"$durabletaskPayload"`
+	switch {
+	case bytes.HasPrefix(field, []byte(`"`)) && StartsAsToken(field[1:]):
+		var token string
+		if json.Unmarshal(field, &token) == nil {
+			return []byte(token)
+		}
+	case bytes.HasPrefix(field, []byte("{")) && bytes.HasPrefix(bytes.TrimSpace(field[1:]), []byte(goKey)):
+		for decoder := json.NewDecoder(bytes.NewReader(field)); ; {
+			part, err := decoder.Token()
+			if err != nil {
+				break
+			}
+			if text, isText := part.(string); isText && StartsAsToken([]byte(text)) {
+				return []byte(text)
+			}
+		}
+	}
+	return field
 }

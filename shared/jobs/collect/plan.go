@@ -2,142 +2,138 @@ package collect
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"errors"
-	"iter"
-	"slices"
 	"time"
+
+	"sexton/shared/core/fault"
+	"sexton/shared/core/result"
+	"sexton/shared/durable/payload"
+	"sexton/shared/jobs/collect/planfile"
+	"sexton/shared/jobs/collect/scan"
 )
 
-// Plan is what the second pass must know of the first, beside its orphans.
-type Plan struct {
-	Account, Container string
-	// Hubs is every hub that was scanned.
-	Hubs   []HubName
-	Margin Margin
-	// Made is when the first pass ended, by storage's clock.
-	Made, Horizon time.Time
+const day = 24 * time.Hour
+
+// Kept sums the blobs that stay, by the reason.
+type Kept map[scan.Verdict]payload.Sum
+
+func add(sum payload.Sum, blob payload.Listed) payload.Sum {
+	return payload.Sum{Blobs: sum.Blobs + 1, Bytes: sum.Bytes + blob.Bytes}
 }
 
-// HubName names a hub in a plan. Only the ID is compared.
-type HubName struct {
-	ID   string `json:"id"`
-	Name string `json:"name"`
+// AgeBand is the orphans last written from FromDays ago up to the next band.
+type AgeBand struct {
+	FromDays int `json:"from_days"`
+	payload.Sum
 }
 
-// Plan describes the pass.
-func (p *Pass) Plan() Plan {
-	plan := Plan{Account: p.source.Account, Container: p.source.ContainerName, Margin: p.margin, Made: p.Ended, Horizon: p.Horizon}
-	for _, hub := range p.source.Hubs {
-		plan.Hubs = append(plan.Hubs, HubName{ID: hub.ID, Name: hub.Name})
-	}
-	return plan
+// Scanned is what a complete pass read, and the horizon that follows.
+type Scanned struct {
+	Hubs    []scan.HubCount `json:"hubs"`
+	Horizon time.Time       `json:"horizon"`
+	HeldBy  *scan.Hold      `json:"held_by"`
+	Kept    Kept            `json:"kept"`
+	Recent  scan.Sample     `json:"recent"`
 }
 
-// Why a plan is refused.
-var (
-	ErrOtherContainer = errors.New("the plan is for another container")
-	ErrOtherHubs      = errors.New("the plan is for other hubs")
-)
-
-// TooEarlyError says that the wait between the passes has not ended.
-type TooEarlyError struct{ Now, Until time.Time }
-
-func (*TooEarlyError) Error() string { return "the wait since the plan has not passed" }
-
-// Admit fails unless the second pass may start now, on that source.
-func (p Plan) Admit(ctx context.Context, source Source, wait time.Duration) error {
-	if p.Account != source.Account || p.Container != source.ContainerName {
-		return ErrOtherContainer
-	}
-	var planned, declared []string
-	for _, hub := range p.Hubs {
-		planned = append(planned, hub.ID)
-	}
-	for _, hub := range source.Hubs {
-		declared = append(declared, hub.ID)
-	}
-	slices.Sort(planned)
-	slices.Sort(declared)
-	if !slices.Equal(planned, declared) {
-		return ErrOtherHubs
-	}
-	now, err := source.Container.Now(ctx)
-	if err != nil {
-		return err
-	}
-	if until := p.Made.Add(wait); now.Before(until) {
-		return &TooEarlyError{Now: now, Until: until}
-	}
-	return nil
+// Findings is what a plan holds, and why it holds no more.
+type Findings struct {
+	Scanned
+	Orphans payload.Sum `json:"orphans"`
+	ByAge   []AgeBand   `json:"by_age"`
+	// UnmarkedByAge is the orphans that stay out of the plan for lack of a marker.
+	UnmarkedByAge []AgeBand `json:"unmarked_by_age"`
+	// Made is by storage's clock.
+	Made time.Time `json:"made_at"`
 }
 
-// Confirmation is the second pass.
-type Confirmation struct {
-	// Horizon is the earlier of the two passes' horizons.
-	Horizon time.Time
-	// Ended, HeldBy and Hubs are the second pass's.
-	Ended  time.Time
-	HeldBy *Hold
-	Hubs   []HubCount
-
-	pass    *Pass
-	planned *keySet
+// PlanResult is the result of the first pass. Findings is nil unless the plan was written.
+type PlanResult struct {
+	*Findings
+	Run result.Run `json:"run"`
 }
 
-// Confirm makes the second pass. A token that moved behind the back of one scan
-// is found by the other.
-func Confirm(ctx context.Context, source Source, plan Plan, orphans iter.Seq2[Blob, error], wait time.Duration) (*Confirmation, error) {
-	if err := plan.Admit(ctx, source, wait); err != nil {
+// Plan makes the first pass and writes its orphans to a file. It changes nothing else.
+// After a [FewReferencedError] the plan is written too, and carries that sign.
+func (j *Job) Plan(ctx context.Context, path string, margin scan.Margin, stated scan.Statement) (PlanResult, error) {
+	run := result.Start(Name, j.Target())
+	findings, err := j.plan(ctx, path, margin, stated)
+	return PlanResult{Findings: findings, Run: run.End(ctx, err, false)}, err
+}
+
+func (j *Job) plan(ctx context.Context, path string, margin scan.Margin, stated scan.Statement) (*Findings, error) {
+	// If this pass fails, nobody must apply an earlier plan in its place, with the terms that it was to correct.
+	if err := planfile.Remove(path); err != nil {
 		return nil, err
 	}
-	planned := &keySet{}
-	for blob, err := range orphans {
+	switch err := j.checkRecord(ctx, stated.RetiredHubs, time.Time{}); {
+	case fault.Is(err, OtherHubDeletes), err != nil && ctx.Err() != nil:
+		return nil, err
+	case err != nil: // a plan needs no role there
+		j.goOnAfter(err, "The record of deletes cannot be read (%v), so only apply will look there for other hubs.")
+	}
+	source, closeSpool, err := withSpool(j.source)
+	if err != nil {
+		return nil, err
+	}
+	defer closeSpool()
+	pass, err := scan.Run(ctx, source, margin)
+	if err != nil {
+		return nil, err
+	}
+	scanned, err := summarize(pass, stated.Retention)
+	if err != nil {
+		return nil, err
+	}
+	file, err := planfile.Create(path, planfile.Header{Plan: pass.Plan(), Hub: j.Hub.ID(), Recent: scanned.Recent, Stated: stated})
+	if err != nil {
+		return nil, err
+	}
+	defer file.Discard()
+	findings := &Findings{Scanned: *scanned, Made: pass.Ended, ByAge: newAgeBands(), UnmarkedByAge: newAgeBands()}
+	for blob, err := range pass.Verdicts() {
+		if err == nil && blob.Verdict == scan.Orphan {
+			err = file.Add(blob.Listed)
+		}
 		if err != nil {
 			return nil, err
 		}
-		planned.add(keyOfVersion(blob))
+		findings.count(blob, int(pass.Started.Sub(blob.Modified)/day))
 	}
-	planned.seal()
-	pass, err := Run(ctx, source, plan.Margin)
-	if err != nil {
+	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if plan.Horizon.Before(pass.Horizon) {
-		pass.Horizon = plan.Horizon
+	if err := file.Commit(); err != nil {
+		return nil, err
 	}
-	return &Confirmation{Horizon: pass.Horizon, Ended: pass.Ended, HeldBy: pass.HeldBy, Hubs: pass.Hubs, pass: pass, planned: planned}, nil
+	return findings, checkSample(scanned.Recent, stated.Retention)
 }
 
-// Sample is the second pass's, of all blobs and not only the plan's.
-func (c *Confirmation) Sample(retention time.Duration) (Sample, error) {
-	return c.pass.Sample(retention)
+// summarize leaves Kept empty, for the caller to count.
+func summarize(pass *scan.Pass, retention time.Duration) (*Scanned, error) {
+	recent, err := pass.Sample(retention)
+	return &Scanned{Hubs: pass.Hubs, Horizon: pass.Horizon, HeldBy: pass.HeldBy, Kept: Kept{}, Recent: recent}, err
 }
 
-// Verdicts yields the plan's blobs that are still there under the plan's ETag.
-func (c *Confirmation) Verdicts() iter.Seq2[Judged, error] {
-	return func(yield func(Judged, error) bool) {
-		for blob, err := range c.pass.Verdicts() {
-			if (err != nil || c.planned.has(keyOfVersion(blob.Blob))) && !yield(blob, err) {
-				return
-			}
-		}
+func (f *Findings) count(blob scan.Judged, days int) {
+	if blob.Verdict == scan.Orphan {
+		f.Orphans = add(f.Orphans, blob.Listed)
+		addByAge(f.ByAge, blob.Listed, days)
+		return
 	}
-}
-
-// Orphans yields what may be deleted, each blob only under its ETag.
-func (c *Confirmation) Orphans() iter.Seq2[Blob, error] {
-	return func(yield func(Blob, error) bool) {
-		for blob, err := range c.Verdicts() {
-			if (err != nil || blob.Verdict == Orphan) && !yield(blob.Blob, err) {
-				return
-			}
-		}
+	f.Kept[blob.Verdict] = add(f.Kept[blob.Verdict], blob.Listed)
+	if blob.Verdict == scan.Unmarked {
+		addByAge(f.UnmarkedByAge, blob.Listed, days)
 	}
 }
 
-func keyOfVersion(blob Blob) key {
-	sum := sha256.Sum256([]byte(blob.ETag + "\n" + blob.Name))
-	return key{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}
+func newAgeBands() []AgeBand {
+	return []AgeBand{{}, {FromDays: 7}, {FromDays: 30}, {FromDays: 90}, {FromDays: 365}}
+}
+
+func addByAge(bands []AgeBand, blob payload.Listed, days int) {
+	band := len(bands) - 1
+	for band > 0 && days < bands[band].FromDays {
+		band--
+	}
+	bands[band].Sum = add(bands[band].Sum, blob)
 }

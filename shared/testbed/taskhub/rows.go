@@ -1,15 +1,11 @@
 package taskhub
 
-import (
-	"time"
-
-	"sexton/shared/jobs/collect"
-)
+import "time"
 
 // Instance is an orchestration's state and its current execution's history.
 type Instance struct {
 	ID      string
-	Status  collect.Status
+	Status  int32
 	Created time.Time
 	// These are sent only if the request asks for payloads.
 	Input, Output, CustomStatus, StackTrace string

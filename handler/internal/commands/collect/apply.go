@@ -21,23 +21,20 @@ import (
 	"sexton/shared/durable/payload"
 	"sexton/shared/jobs/collect"
 	"sexton/shared/jobs/collect/planfile"
-	"sexton/shared/jobs/collect/setup"
+	"sexton/shared/jobs/collect/scan"
 )
 
-// application is one run of apply.
-type application struct {
-	*cli.App
-	options            setup.ApplyOptions
-	schedulerRate      int
-	noOtherHubs, yes   bool
-	stated             statementFlags
-	path, settingsFlag string
-	plan               *planfile.File
+// applyRun is one run of apply.
+type applyRun struct {
+	passCommand
+	options          collect.ApplyOptions
+	noOtherHubs, yes bool
+	plan             *planfile.File
 }
 
 func applyCommand(a *cli.App) *cobra.Command {
-	run := application{App: a}
-	wait := span{collect.DefaultWait, "24h"}
+	run := applyRun{passCommand: passCommand{App: a}}
+	wait := durationFlag{scan.DefaultWait, "24h"}
 	cmd := &cobra.Command{
 		Use:   "apply FILE --no-other-hubs",
 		Short: "Scan again, and delete the plan's blobs that are still orphans",
@@ -60,7 +57,7 @@ one: few recent payloads that are referred to, or another hub's deletes on recor
 			if run.options.DeleteRate < 0 {
 				return cli.Refuse("--delete-rate must be a number of blobs a second, or 0 for no limit")
 			}
-			run.path, run.options.Wait, run.settingsFlag = args[0], wait.Duration, sameSettings(cmd)
+			run.path, run.options.Wait = args[0], wait.Duration
 			return run.run(cmd.Context())
 		},
 	}
@@ -70,13 +67,12 @@ one: few recent payloads that are referred to, or another hub's deletes on recor
 	flags.IntVar(&run.options.MaxDeletes, "max-deletes", 0, "stop after deleting `N` blobs")
 	flags.BoolVar(&run.options.WithoutSoftDelete, "without-soft-delete", false, "delete even if the account cannot undo it")
 	flags.BoolVarP(&run.yes, "yes", "y", false, "do not ask before deleting")
-	flags.IntVar(&run.options.DeleteRate, "delete-rate", setup.DefaultDeleteRate, "delete at most `N` blobs a second; 0 is no limit")
-	run.stated.add(cmd)
-	schedulerRateFlag(cmd, &run.schedulerRate)
+	flags.IntVar(&run.options.DeleteRate, "delete-rate", collect.DefaultDeleteRate, "delete at most `N` blobs a second; 0 is no limit")
+	run.addFlags(cmd)
 	return cmd
 }
 
-func (a *application) run(ctx context.Context) (err error) {
+func (a *applyRun) run(ctx context.Context) (err error) {
 	if a.plan, err = openPlan(a.path); err != nil {
 		return err
 	}
@@ -84,44 +80,42 @@ func (a *application) run(ctx context.Context) (err error) {
 		return cli.Refuse("the plan rests on a scan of " + hubsOf(a.plan) + ". Any other hub with blobs in " + containerOf(a.plan) +
 			" would lose live ones. If there is none, say so with --no-other-hubs.")
 	}
-	settings, err := readConfig(a.App, a.schedulerRate)
-	if err != nil {
+	if err := a.readConfig(); err != nil {
 		return err
 	}
-	session, err := settings.Open(a.plan.Hub)
+	job, err := a.config.Open(a.plan.Hub, a.schedulerRate, a)
 	if err != nil {
-		return a.refusal(err, settings, "")
+		return a.refusal(err, "")
 	}
-	defer session.Close()
-	a.options.Stated = a.stated.over(a.plan.Stated)
-	if err := session.Admit(ctx, a.plan, a.options); err != nil {
-		return a.refusal(err, settings, session.Target())
+	defer job.Close()
+	a.options.Stated = a.statement(a.plan.Stated)
+	if err := job.Admit(ctx, a.plan, a.options); err != nil {
+		return a.refusal(err, job.Target())
 	}
 	a.warn()
 	if err := a.confirm(ctx); err != nil {
 		return err
 	}
 
-	go followHeap(ctx)
-	stop := watch(a.App, session, a.schedulerRate)
-	applied, err := session.Apply(ctx, a.plan, a.options)
+	stop := a.watch(ctx, job)
+	applied, err := job.Apply(ctx, a.plan, a.options)
 	stop()
 	if applied.Unconfirmed {
 		a.Warn("the record of deletes names every blob, but lacks the outcome of some.")
 	}
-	printErr := a.Print(applyReport{applied, a.settingsFlag})
+	printErr := a.Print(applyReport{applied, a.SettingsFlag()})
 	switch {
-	case fault.Is(err, setup.Unprotected):
-		return a.refusal(err, settings, session.Target())
+	case fault.Is(err, collect.Unprotected):
+		return a.refusal(err, job.Target())
 	case err != nil && applied.Since.IsZero():
-		return explain(err, settings, a.path, "Nothing was deleted.")
+		return a.explain(err, "Nothing was deleted.")
 	case err != nil:
-		return explain(err, settings, a.path, "Run the command again for the rest.")
+		return a.explain(err, "Run the command again for the rest.")
 	case printErr != nil:
 		return printErr
 	case applied.Unmarked() > 0:
 		return cli.Incomplete(fmt.Sprintf("these settings find no marker on %s of the plan's orphans; set %s=delete or %s as for the plan, and run the command again",
-			humanize.Comma(applied.Unmarked()), session.Setting(payload.UnmarkedSetting), session.Setting(payload.ExtraMarkersSetting)))
+			humanize.Comma(applied.Unmarked()), job.Hub.Setting(payload.UnmarkedSetting), job.Hub.Setting(payload.ExtraMarkersSetting)))
 	case applied.Run.Ending == result.Incomplete && len(applied.Failed) == 0:
 		return cli.Incomplete("stopped at --max-deletes; run the command again for the rest")
 	case applied.Run.Ending == result.Incomplete:
@@ -131,21 +125,21 @@ func (a *application) run(ctx context.Context) (err error) {
 	}
 }
 
-func (a *application) refusal(err error, settings *setup.Config, target string) error {
-	early, isEarly := errors.AsType[*collect.TooEarlyError](err)
-	unprotected, isUnprotected := errors.AsType[*setup.UnprotectedError](err)
+func (a *applyRun) refusal(err error, target string) error {
+	early, isEarly := errors.AsType[*scan.TooEarlyError](err)
+	unprotected, isUnprotected := errors.AsType[*collect.UnprotectedError](err)
 	delay := a.plan.Margin.SignalDelay
 	switch {
 	case describeSign(err) != "":
-		return explain(err, settings, a.path, "Nothing was deleted.")
-	case errors.Is(err, collect.ErrOtherContainer):
+		return a.explain(err, "Nothing was deleted.")
+	case errors.Is(err, scan.ErrOtherContainer):
 		return cli.Refuse("the plan is for " + containerOf(a.plan) + ", but the settings give " + target)
-	case errors.Is(err, collect.ErrOtherHubs):
+	case errors.Is(err, scan.ErrOtherHubs):
 		return cli.Refuse("the plan rests on a scan of " + hubsOf(a.plan) + ", but the settings give other hubs or another scheduler: " +
-			strings.Join(settings.HubNames(), ", ") + ". Use the plan's settings, or make a new plan.")
+			strings.Join(a.config.HubNames(), ", ") + ". Use the plan's settings, or make a new plan.")
 	case isEarly:
 		return cli.Refuse(fmt.Sprintf("the two scans must be %s apart. This plan can be applied from %s, which by storage's clock is %s.",
-			inWords(a.options.Wait), clock(early.Until), humanize.RelTime(early.Now, early.Until, "from now", "ago")))
+			inWords(a.options.Wait), utc(early.Until), humanize.RelTime(early.Now, early.Until, "from now", "ago")))
 	case isUnprotected && unprotected.Undo() == payload.Off:
 		return cli.Refuse("the account has neither soft delete nor versioning, so a wrong delete could not be undone. " +
 			"Turn on soft delete for blobs, or pass --without-soft-delete.")
@@ -158,6 +152,7 @@ func (a *application) refusal(err error, settings *setup.Config, target string) 
 	case isUnprotected:
 		why := ""
 		if unprotected.Err != nil {
+			a.Debug(unprotected.Err)
 			why = " (" + unprotected.Err.Error() + ")"
 		}
 		return cli.Refuse("nothing shows that the account has soft delete or versioning" + why + ", so a wrong delete may be final. " +
@@ -167,10 +162,10 @@ func (a *application) refusal(err error, settings *setup.Config, target string) 
 	}
 }
 
-func (a *application) warn() {
+func (a *applyRun) warn() {
 	a.Say(termsOf(a.plan))
-	warnOfShortGrace(a.App, a.plan.Margin)
-	if a.options.Wait < collect.DefaultWait {
+	a.warnOfShortGrace(a.plan.Margin)
+	if a.options.Wait < scan.DefaultWait {
 		a.Warn("the wait is " + inWords(a.options.Wait) + ", not a day. Two scans that are close together can both miss a token that is on the move.")
 	}
 	if a.options.WithoutSoftDelete {
@@ -178,18 +173,18 @@ func (a *application) warn() {
 	}
 }
 
-func (a *application) confirm(ctx context.Context) error {
+func (a *applyRun) confirm(ctx context.Context) error {
 	if a.yes || a.plan.Blobs == 0 {
 		return nil
 	}
 	if !a.CanAsk() {
 		return cli.Refuse("there is no terminal on which to ask; pass --yes to delete")
 	}
-	most := blobsAndSize(payload.Sum{Blobs: a.plan.Blobs, Bytes: a.plan.Bytes})
+	most := blobsAndSize(a.plan.Sum)
 	if limit := int64(a.options.MaxDeletes); limit > 0 && limit < a.plan.Blobs {
 		most = humanize.Comma(limit) + " of " + most
 	}
-	a.Say(unseen)
+	a.Say(scanLimits)
 	if !a.Confirm(ctx, "Scan "+hubsOf(a.plan)+" again, and then delete up to "+most+" from "+containerOf(a.plan)+"?") {
 		return cli.Refuse("nothing was deleted")
 	}
@@ -197,7 +192,7 @@ func (a *application) confirm(ctx context.Context) error {
 }
 
 type applyReport struct {
-	setup.ApplyResult
+	collect.ApplyResult
 	settingsFlag string
 }
 
@@ -208,7 +203,7 @@ func (r applyReport) WriteText(w io.Writer) {
 			fmt.Fprintln(w, "\nThe second scan did not confirm these:")
 			writeKept(w, r.Kept)
 		}
-		if hold := r.HeldBy; hold != nil && r.Kept[collect.HeldBack].Blobs > 0 {
+		if hold := r.HeldBy; hold != nil && r.Kept[scan.HeldBack].Blobs > 0 {
 			fmt.Fprintln(w, describeHold(hold))
 		}
 		fmt.Fprintln(w)
@@ -231,7 +226,7 @@ func (r applyReport) WriteText(w io.Writer) {
 	}
 }
 
-func undoCommand(undo setup.Undo) string {
+func undoCommand(undo collect.Undo) string {
 	return fmt.Sprintf("sexton restore --hub %s --by %s --since %s --until %s",
 		shellescape.Quote(cli.Item(undo.RestoreHub)), deletes.ByCollect, undo.Since.Format(time.RFC3339), undo.Until.Format(time.RFC3339))
 }

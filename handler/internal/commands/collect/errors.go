@@ -14,23 +14,23 @@ import (
 	"sexton/shared/durable/scheduler"
 	"sexton/shared/jobs/collect"
 	"sexton/shared/jobs/collect/planfile"
-	"sexton/shared/jobs/collect/setup"
+	"sexton/shared/jobs/collect/scan"
 )
 
 // doubts says why a scan whose calls succeeded is no evidence.
 var doubts = map[fault.Cause]string{
-	collect.UnknownStatus: "the status is one that this Sexton does not know; upgrade Sexton",
-	collect.UnknownToken: "a payload token is of a form that this Sexton cannot read; upgrade Sexton. " +
+	scan.UnknownStatus: "the status is one that this Sexton does not know; upgrade Sexton",
+	scan.UnknownToken: "a payload token is of a form that this Sexton cannot read; upgrade Sexton. " +
 		"If it is your own data that looks like a token, such as blob:v3:avatar, purge that instance or change that entity's state",
-	collect.NoReference: "the scan found no reference to a payload in the container, so every blob would look like an orphan. " +
+	scan.NoReference: "the scan found no reference to a payload in the container, so every blob would look like an orphan. " +
 		"Check the task hub's name and the PAYLOAD_ settings",
-	collect.MissingBlob: "it is unfinished and refers to a blob that is not in the container. Either the PAYLOAD_ settings name the wrong account or lack one, " +
+	scan.MissingBlob: "it is unfinished and refers to a blob that is not in the container. Either the PAYLOAD_ settings name the wrong account or lack one, " +
 		"or live blobs have been deleted; restore the blob, or terminate the instance",
-	collect.NoHistory: "it exists and is not pending, but the scheduler gave no history of it; try again, or purge the instance",
-	collect.NoTime:    "the scheduler gave a row without its time, so the scan cannot be shown to be complete",
-	collect.Unsplittable: "the scheduler's answers about the rows of one time disagree, or its filters do not tell them apart, so some could be missed; " +
+	scan.NoHistory: "it exists and is not pending, but the scheduler gave no history of it; try again, or purge the instance",
+	scan.NoTime:    "the scheduler gave a row without its time, so the scan cannot be shown to be complete",
+	scan.Unsplittable: "the scheduler's answers about the rows of one time disagree, or its filters do not tell them apart, so some could be missed; " +
 		"try again, or when those rows are purged",
-	collect.TooBusy: "rows are written faster than the scan reads them; raise --scheduler-rate, or try at a quieter time",
+	scan.TooBusy: "rows are written faster than the scan reads them; raise --scheduler-rate, or try at a quieter time",
 }
 
 // advice is for a scheduler's call that failed.
@@ -41,11 +41,12 @@ var advice = map[fault.Cause]string{
 }
 
 // explain words the error of a pass, and adds what follows from it.
-func explain(err error, settings *setup.Config, path, consequence string) error {
+func (c *passCommand) explain(err error, consequence string) error {
 	if err == nil {
 		return nil
 	}
 	if sign := describeSign(err); sign != "" {
+		c.Debug(err)
 		return cli.Refuse(sign + "\n" + consequence)
 	}
 	failure := fault.Of(err)
@@ -57,36 +58,36 @@ func explain(err error, settings *setup.Config, path, consequence string) error 
 	} else if failure.Service == "storage" && failure.Cause == fault.Denied {
 		text += "; plan needs the role Storage Blob Data Reader, and apply Storage Blob Data Contributor"
 	}
-	scan, isScan := errors.AsType[*collect.ScanError](err)
+	stopped, isScan := errors.AsType[*scan.Error](err)
 	file, isFile := errors.AsType[*planfile.Error](err)
 	switch {
-	case isScan && scan.Row != "":
-		text = "hub " + scan.Hub + ", id " + cli.Item(scan.Row) + ": " + text
+	case isScan && stopped.Row != "":
+		text = "hub " + stopped.Hub + ", id " + cli.Item(stopped.Row) + ": " + text
 	case isScan && failure.Service == "scheduler" && failure.Cause == fault.NotFound:
 		text = fmt.Sprintf("hub %s: %s; the scheduler has no such task hub. Check %s, or TaskHub= in %s. If the hub has been deleted, remove its settings",
-			scan.Hub, text, settings.Setting(scan.Hub, scheduler.TaskHubSetting), settings.Setting(scan.Hub, scheduler.ConnectionSetting))
+			stopped.Hub, text, c.config.Setting(stopped.Hub, scheduler.TaskHubSetting), c.config.Setting(stopped.Hub, scheduler.ConnectionSetting))
 	case isScan:
-		text = "hub " + scan.Hub + ": " + text
+		text = "hub " + stopped.Hub + ": " + text
 	case isFile:
-		text = cli.Item(path) + " " + file.Text
+		text = cli.Item(c.path) + " " + file.Text
 	case failure.Cause == fault.LocalIO:
 		text += "; the listing needs about 100 bytes a blob in the folder of TMPDIR"
 	}
-	return cli.Fail(text + ". " + consequence)
+	return cli.FailBecause(err, text+". "+consequence)
 }
 
 const addTheHub = "add it to the settings, as HUBS__NAME__" + scheduler.ConnectionSetting + " with its TaskHub= (and any HUBS__NAME__PAYLOAD_ settings of its own), and plan again"
 
 // describeSign words a sign of a hub that is not configured. It is "" for any other error.
 func describeSign(err error) string {
-	if few, isFew := errors.AsType[*setup.FewReferencedError](err); isFew {
+	if few, isFew := errors.AsType[*collect.FewReferencedError](err); isFew {
 		return describeFew(few)
 	}
 	if page, isBad := errors.AsType[*state.BadDocument](err); isBad {
 		return "the record of deletes has a page of a hub that is not configured, and nothing shows which container that hub uses: " + cli.Item(page.Name) +
 			" in the container sexton is damaged, or from a later release. Upgrade Sexton, or delete the page if it is damaged."
 	}
-	others, isOthers := errors.AsType[*setup.OtherHubsError](err)
+	others, isOthers := errors.AsType[*collect.OtherHubsError](err)
 	if !isOthers {
 		return ""
 	}
@@ -99,7 +100,7 @@ func describeSign(err error) string {
 		"If it has been deleted, or is a configured hub under its endpoint from before a failover, say so with " + strings.Join(flags, " ")
 }
 
-func describeFew(few *setup.FewReferencedError) string {
+func describeFew(few *collect.FewReferencedError) string {
 	text := fmt.Sprintf("only %s of the %s payloads of the last %s are referred to. ", humanize.Comma(few.Referenced), humanize.Comma(few.Blobs), inWords(few.Retention))
 	if few.Backlog {
 		return text + "The purge is behind, and the scheduler shows only its first tombstones, so nothing tells whose the others are. Run `sexton drain`, and plan again."

@@ -4,22 +4,26 @@ package collectcmd
 
 import (
 	"context"
+	"fmt"
+	"io"
 	"log/slog"
+	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/cli"
 	"sexton/handler/internal/job"
 	"sexton/shared/core/config"
 	"sexton/shared/durable/hub"
-	"sexton/shared/jobs/collect/setup"
+	"sexton/shared/jobs/collect"
 )
 
 // Job deletes the payloads that nothing refers to and no tombstone names.
-var Job = cli.Job{Job: job.Job{Name: setup.Name, Settings: hub.SettingNames, Open: parts}, Commands: commands}
+var Job = cli.Job{Job: job.Job{Name: collect.Name, Settings: hub.SettingNames, Open: parts}, Commands: commands}
 
 func parts(settings config.Settings, _ *slog.Logger) job.Parts {
-	status := setup.OpenStatus(settings)
+	status := collect.OpenStatus(settings)
 	return job.Parts{Close: status.Close, Status: func(ctx context.Context) (job.Report, error) {
 		collections, err := status.Collections(ctx)
 		if len(collections) == 0 {
@@ -45,4 +49,37 @@ Plan changes nothing. A day later, apply scans again and deletes what both scans
 	}
 	cmd.AddCommand(planCommand(a), listCommand(a), applyCommand(a))
 	return []*cobra.Command{cmd}
+}
+
+type statusReport struct {
+	Containers []collect.Collection `json:"containers"`
+}
+
+func (r statusReport) WriteText(w io.Writer) {
+	for i, last := range r.Containers {
+		if i > 0 {
+			fmt.Fprintln(w)
+		}
+		ending := string(last.Run.Ending)
+		if last.Run.Error != nil {
+			ending += ": " + last.Run.Error.Error()
+		}
+		fmt.Fprintf(w, "Container\t%s\n", cli.Item(last.Run.Target))
+		fmt.Fprintf(w, "Last collection\t%s (%s), %s\n", last.Run.StartedAt.Format(time.RFC3339), humanize.Time(last.Run.StartedAt), cli.Item(ending))
+		fmt.Fprintf(w, "Planned\t%s\n", blobsAndSize(last.Planned))
+		if last.Run.Ending == collect.Running {
+			fmt.Fprintln(w, "Deleted\tnot known until it ends; after a kill, see `sexton deleted --by collect`")
+			continue
+		}
+		fmt.Fprintf(w, "Deleted\t%s\n", blobsAndSize(last.Deleted))
+		if last.MaybeDeleted > 0 {
+			fmt.Fprintf(w, "Maybe deleted\t%s\n", count(last.MaybeDeleted, "blob"))
+		}
+		if last.Left > 0 {
+			fmt.Fprintf(w, "Left\t%s\n", count(last.Left, "blob"))
+		}
+		if !last.Since.IsZero() {
+			fmt.Fprintf(w, "To undo it:\n  %s\n", undoCommand(last.Undo))
+		}
+	}
 }

@@ -8,9 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/cli"
-	"sexton/shared/durable/payload"
+	"sexton/shared/jobs/collect"
 	"sexton/shared/jobs/collect/planfile"
-	"sexton/shared/jobs/collect/setup"
 )
 
 func listCommand(a *cli.App) *cobra.Command {
@@ -31,7 +30,7 @@ and its name. It reads only the file. With --json each line is an object.`,
 			}
 			out := bufio.NewWriter(a.Stdout)
 			encoder := cli.JSONLines(out)
-			for entry, err := range plan.Entries() {
+			for entry, err := range plan.Orphans() {
 				switch {
 				case err != nil:
 					return cli.Fail(cli.Item(args[0]) + " " + err.Error())
@@ -47,10 +46,10 @@ and its name. It reads only the file. With --json each line is an object.`,
 			if err := out.Flush(); err != nil {
 				return err
 			}
-			a.Say(fmt.Sprintf("%s in %s, from a scan of %s.", blobsAndSize(payload.Sum{Blobs: plan.Blobs, Bytes: plan.Bytes}), containerOf(plan), hubsOf(plan)))
+			a.Say(fmt.Sprintf("%s in %s, from a scan of %s.", blobsAndSize(plan.Sum), containerOf(plan), hubsOf(plan)))
 			a.Say(termsOf(plan))
 			if plan.Recent.Few {
-				a.Say("Apply refuses this plan: " + describeFew(&setup.FewReferencedError{Sample: plan.Recent, Retention: plan.Stated.Retention}))
+				a.Say("Apply refuses this plan: " + describeFew(&collect.FewReferencedError{Sample: plan.Recent, Retention: plan.Stated.Retention}))
 			}
 			return nil
 		},

@@ -2,6 +2,7 @@ package collectcmd
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -12,16 +13,19 @@ import (
 	"sexton/shared/durable/payload"
 	"sexton/shared/jobs/collect"
 	"sexton/shared/jobs/collect/planfile"
-	"sexton/shared/jobs/collect/setup"
+	"sexton/shared/jobs/collect/scan"
 )
 
+// planRun is one run of plan.
+type planRun struct {
+	passCommand
+	hub          string
+	grace, delay durationFlag
+	price        cli.Price
+}
+
 func planCommand(a *cli.App) *cobra.Command {
-	var out, hub string
-	var schedulerRate int
-	var price cli.Price
-	var delay span
-	var stated statementFlags
-	grace := span{collect.DefaultGrace, "7d"}
+	run := planRun{passCommand: passCommand{App: a}, grace: durationFlag{scan.DefaultGrace, "7d"}}
 	cmd := &cobra.Command{
 		Use:   "plan --out FILE --longest-signal-delay DURATION",
 		Short: "Find the orphans and write them to a file; change nothing",
@@ -38,96 +42,84 @@ command with exit code 2, and apply refuses them too.`,
   sexton collect plan --out plan.jsonl --longest-signal-delay 30d --price-per-gb 0.018 --hub orders`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			started := false
-			defer func() {
-				if !started {
-					warnOfEarlierPlan(a, out)
-				}
-			}()
-			switch {
-			case out == "":
-				return cli.Refuse("--out is missing; name the file for the plan, such as plan.jsonl")
-			case delay.typed == "":
-				return cli.Refuse("--longest-signal-delay is missing; give the furthest ahead that your code schedules an entity signal or a start, " +
-					"such as 30d, or 0 if it never does. No scan can see those messages.")
-			case grace.Duration == 0:
-				return cli.Refuse("--grace must be at least 1s")
-			case cmd.Flags().Changed("hub") && hub == "":
-				return cli.Refuse("--hub is empty; name a hub or leave it out")
-			}
-			settings, err := readConfig(a, schedulerRate)
+			job, err := run.open(cmd.Flags().Changed("hub"))
 			if err != nil {
+				run.warnOfEarlierPlan()
 				return err
 			}
-			session, err := openHub(settings, hub)
-			if err != nil {
-				return err
-			}
-			defer session.Close()
-			if err := planfile.CheckTarget(out); err != nil {
-				return cli.Refuse(cli.Item(out) + " " + err.Error())
-			}
-			margin := collect.Margin{Grace: grace.Duration, SignalDelay: delay.Duration}
-			warnOfShortGrace(a, margin)
-			go followHeap(cmd.Context())
-			stop := watch(a, session, schedulerRate)
-			started = true
-			planned, err := session.Plan(cmd.Context(), out, margin, stated.over(collect.Statement{Retention: collect.DefaultRetention}))
-			stop()
-			report := planReport{PlanResult: planned, margin: margin, price: price, unmarkedSetting: session.Setting(payload.UnmarkedSetting), settingsFlag: sameSettings(cmd)}
-			consequence := "No plan was written."
-			if planned.Findings != nil {
-				report.File, report.MonthlyCost = out, price.Monthly(planned.Orphans.Bytes)
-				report.UnmarkedMonthlyCost = price.Monthly(planned.Kept[collect.Unmarked].Bytes)
-				consequence = "The plan was written for review, but apply refuses it for the same cause."
-			}
-			printErr := a.Print(report)
-			return cmp.Or(explain(err, settings, out, consequence), printErr)
+			defer job.Close()
+			return run.run(cmd.Context(), job)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&out, "out", "", "write the plan to this `FILE` (required)")
-	flags.Var(&delay, "longest-signal-delay", "the longest `DURATION` by which a signal or a start is scheduled ahead, or 0 (required)")
-	flags.Var(&grace, "grace", "the longest `DURATION` that a message may wait in a queue")
-	flags.StringVar(&hub, "hub", "", "collect the container of the hub of this `NAME`; every hub is scanned all the same")
-	stated.add(cmd)
-	schedulerRateFlag(cmd, &schedulerRate)
-	cli.PriceFlag(cmd, &price)
+	flags.StringVar(&run.path, "out", "", "write the plan to this `FILE` (required)")
+	flags.Var(&run.delay, "longest-signal-delay", "the longest `DURATION` by which a signal or a start is scheduled ahead, or 0 (required)")
+	flags.Var(&run.grace, "grace", "the longest `DURATION` that a message may wait in a queue")
+	flags.StringVar(&run.hub, "hub", "", "collect the container of the hub of this `NAME`; every hub is scanned all the same")
+	run.addFlags(cmd)
+	cli.PriceFlag(cmd, &run.price)
 	return cmd
 }
 
-func openHub(settings *setup.Config, name string) (*setup.Session, error) {
-	id, found := settings.Pick(name)
-	names := strings.Join(settings.HubNames(), ", ")
+// open makes every check that comes before the pass.
+func (p *planRun) open(hubNamed bool) (*collect.Job, error) {
 	switch {
-	case found:
-		return settings.Open(id)
-	case name == "":
+	case p.path == "":
+		return nil, cli.Refuse("--out is missing; name the file for the plan, such as plan.jsonl")
+	case p.delay.typed == "":
+		return nil, cli.Refuse("--longest-signal-delay is missing; give the furthest ahead that your code schedules an entity signal or a start, " +
+			"such as 30d, or 0 if it never does. No scan can see those messages.")
+	case p.grace.Duration == 0:
+		return nil, cli.Refuse("--grace must be at least 1s")
+	case hubNamed && p.hub == "":
+		return nil, cli.Refuse("--hub is empty; name a hub or leave it out")
+	}
+	if err := p.readConfig(); err != nil {
+		return nil, err
+	}
+	id, found := p.config.Pick(p.hub)
+	switch names := strings.Join(p.config.HubNames(), ", "); {
+	case !found && p.hub == "":
 		return nil, cli.Refuse("the hubs differ in their PAYLOAD_ settings, so --hub must pick whose container to collect: " + names)
-	default:
-		return nil, cli.Refuse("--hub " + cli.Item(name) + " is not configured; the hubs are: " + names)
+	case !found:
+		return nil, cli.Refuse("--hub " + cli.Item(p.hub) + " is not configured; the hubs are: " + names)
 	}
+	if err := planfile.CheckTarget(p.path); err != nil {
+		return nil, cli.Refuse(cli.Item(p.path) + " " + err.Error())
+	}
+	return p.config.Open(id, p.schedulerRate, p)
 }
 
-func warnOfEarlierPlan(a *cli.App, path string) {
-	if earlier, err := planfile.Open(path); err == nil {
-		a.Warn("an earlier plan remains in " + cli.Item(path) + ", and apply would still use it. " + termsOf(earlier))
+func (p *planRun) run(ctx context.Context, job *collect.Job) error {
+	margin := scan.Margin{Grace: p.grace.Duration, SignalDelay: p.delay.Duration}
+	p.warnOfShortGrace(margin)
+	stop := p.watch(ctx, job)
+	planned, err := job.Plan(ctx, p.path, margin, p.statement(scan.Statement{Retention: scan.DefaultRetention}))
+	stop()
+	report := planReport{PlanResult: planned, margin: margin, price: p.price, unmarkedSetting: job.Hub.Setting(payload.UnmarkedSetting), settingsFlag: p.SettingsFlag()}
+	consequence := "No plan was written."
+	if planned.Findings != nil {
+		report.File, report.MonthlyCost = p.path, p.price.Monthly(planned.Orphans.Bytes)
+		report.UnmarkedMonthlyCost = p.price.Monthly(planned.Kept[scan.Unmarked].Bytes)
+		consequence = "The plan was written for review, but apply refuses it for the same cause."
 	}
+	printErr := p.Print(report)
+	return cmp.Or(p.explain(err, consequence), printErr)
 }
 
-func warnOfShortGrace(a *cli.App, margin collect.Margin) {
-	if margin.Grace < collect.DefaultGrace {
-		a.Warn("the grace is " + inWords(margin.Grace) + ", not 7 days. A message that waits longer than that in a queue can lose its payload.")
+func (p *planRun) warnOfEarlierPlan() {
+	if earlier, err := planfile.Open(p.path); err == nil {
+		p.Warn("an earlier plan remains in " + cli.Item(p.path) + ", and apply would still use it. " + termsOf(earlier))
 	}
 }
 
 type planReport struct {
-	setup.PlanResult
+	collect.PlanResult
 	File                string   `json:"file,omitempty"`
 	MonthlyCost         *float64 `json:"monthly_cost,omitempty"`
 	UnmarkedMonthlyCost *float64 `json:"unmarked_monthly_cost,omitempty"`
 
-	margin                        collect.Margin
+	margin                        scan.Margin
 	price                         cli.Price
 	unmarkedSetting, settingsFlag string
 }
@@ -138,7 +130,7 @@ func (r planReport) WriteText(w io.Writer) {
 	}
 	fmt.Fprintf(w, "Container %s\n", r.Run.Target)
 	writeHubs(w, r.Hubs)
-	unmarked := r.Kept[collect.Unmarked]
+	unmarked := r.Kept[scan.Unmarked]
 	fmt.Fprintf(w, "\nOrphans: %s\n", blobsAndSize(payload.Sum{Blobs: r.Orphans.Blobs + unmarked.Blobs, Bytes: r.Orphans.Bytes + unmarked.Bytes}))
 	if unmarked.Blobs > 0 {
 		fmt.Fprintf(w, "\nWithout a marker, and so not in the plan: %s\n", blobsAndSize(unmarked))
@@ -158,12 +150,12 @@ func (r planReport) WriteText(w io.Writer) {
 	case r.Orphans.Blobs == 0:
 		fmt.Fprintf(w, "\nThe plan in %s is empty.\n", cli.Item(r.File))
 	default:
-		fmt.Fprintf(w, "\n%s\nNothing was changed. Review the plan, and apply it from %s:\n", unseen, clock(r.Made.Add(collect.DefaultWait)))
+		fmt.Fprintf(w, "\n%s\nNothing was changed. Review the plan, and apply it from %s:\n", scanLimits, utc(r.Made.Add(scan.DefaultWait)))
 		fmt.Fprintf(w, "  sexton collect list %[1]s\n  sexton collect apply %[1]s --no-other-hubs%s\n", forShell(r.File), r.settingsFlag)
 	}
 }
 
-func (r planReport) writeAges(w io.Writer, byAge []setup.AgeBand) {
+func (r planReport) writeAges(w io.Writer, byAge []collect.AgeBand) {
 	var bands []cli.AgeBand
 	for _, band := range byAge {
 		bands = append(bands, cli.AgeBand{FromDays: band.FromDays, Blobs: band.Blobs, Bytes: band.Bytes})

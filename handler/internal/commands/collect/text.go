@@ -15,24 +15,24 @@ import (
 	"sexton/shared/durable/payload"
 	"sexton/shared/jobs/collect"
 	"sexton/shared/jobs/collect/planfile"
-	"sexton/shared/jobs/collect/setup"
+	"sexton/shared/jobs/collect/scan"
 )
 
-const unseen = "No scan sees a token in an exported history, in a client without the payload store, or in a hub that is not configured."
+const scanLimits = "No scan sees a token in an exported history, in a client without the payload store, or in a hub that is not configured."
 
 var reasons = []struct {
-	verdict collect.Verdict
+	verdict scan.Verdict
 	text    string
 }{
-	{collect.Referenced, "a hub refers to it"},
-	{collect.Recent, "younger than the grace and the signal delay"},
-	{collect.HeldBack, "unfinished work holds the horizon back"},
-	{collect.Unmarked, "an orphan, but it has no marker"},
-	{collect.OtherOwner, "it has another owner's marker"},
-	{collect.NotPayload, "not a block blob with a payload's name"},
+	{scan.Referenced, "a hub refers to it"},
+	{scan.Recent, "younger than the grace and the signal delay"},
+	{scan.HeldBack, "unfinished work holds the horizon back"},
+	{scan.Unmarked, "an orphan, but it has no marker"},
+	{scan.OtherOwner, "it has another owner's marker"},
+	{scan.NotPayload, "not a block blob with a payload's name"},
 }
 
-func writeKept(w io.Writer, kept setup.Kept) {
+func writeKept(w io.Writer, kept collect.Kept) {
 	fmt.Fprintln(w, "STAYS\tBLOBS\tSIZE\tWHY")
 	for _, reason := range reasons {
 		if sum := kept[reason.verdict]; sum.Blobs > 0 {
@@ -41,7 +41,7 @@ func writeKept(w io.Writer, kept setup.Kept) {
 	}
 }
 
-func writeHubs(w io.Writer, hubs []collect.HubCount) {
+func writeHubs(w io.Writer, hubs []scan.HubCount) {
 	for _, hub := range hubs {
 		fmt.Fprintf(w, "Read hub %s: %s and %s.\n", hub.Name, count(int64(hub.Instances), "instance"), count(int64(hub.Entities), "entity"))
 		if hub.NoPayloads {
@@ -50,9 +50,9 @@ func writeHubs(w io.Writer, hubs []collect.HubCount) {
 	}
 }
 
-func writeHorizon(w io.Writer, scanned setup.Scanned, margin collect.Margin) {
+func writeHorizon(w io.Writer, scanned collect.Scanned, margin scan.Margin) {
 	fmt.Fprintf(w, "The horizon is %s, with a grace of %s and a signal delay of %s. Newer blobs stay.\n",
-		clock(scanned.Horizon), inWords(margin.Grace), inWords(margin.SignalDelay))
+		utc(scanned.Horizon), inWords(margin.Grace), inWords(margin.SignalDelay))
 	if scanned.HeldBy == nil {
 		fmt.Fprintln(w, "Nothing holds it back.")
 	} else {
@@ -63,8 +63,8 @@ func writeHorizon(w io.Writer, scanned setup.Scanned, margin collect.Margin) {
 // termsOf says what a plan rests on.
 func termsOf(plan *planfile.File) string {
 	terms := fmt.Sprintf("The plan was made at %s, with a grace of %s and a signal delay of %s. Its horizon is %s.",
-		clock(plan.Made), inWords(plan.Margin.Grace), inWords(plan.Margin.SignalDelay), clock(plan.Horizon))
-	if plan.Stated.Retention != collect.DefaultRetention {
+		utc(plan.Made), inWords(plan.Margin.Grace), inWords(plan.Margin.SignalDelay), utc(plan.Horizon))
+	if plan.Stated.Retention != scan.DefaultRetention {
 		terms += " It states a shortest retention of " + inWords(plan.Stated.Retention) + "."
 	}
 	if retired := plan.Stated.RetiredHubs; len(retired) > 0 {
@@ -73,12 +73,12 @@ func termsOf(plan *planfile.File) string {
 	return terms
 }
 
-func describeHold(hold *collect.Hold) string {
+func describeHold(hold *scan.Hold) string {
 	kind, state := "Instance", "unfinished"
 	if hold.Entity {
 		kind, state = "Entity", "locked or backlogged"
 	}
-	return fmt.Sprintf("%s %s of hub %s holds it back: %s since %s.", kind, cli.Item(hold.ID), hold.Hub, state, clock(hold.Since))
+	return fmt.Sprintf("%s %s of hub %s holds it back: %s since %s.", kind, cli.Item(hold.ID), hold.Hub, state, utc(hold.Since))
 }
 
 func count(n int64, noun string) string {
@@ -89,7 +89,7 @@ func blobsAndSize(sum payload.Sum) string {
 	return count(sum.Blobs, "blob") + " (" + cli.Size(sum.Bytes) + ")"
 }
 
-func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+func utc(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
 
 func inWords(d time.Duration) string {
 	period, _ := config.ParsePeriod(fmt.Sprintf("%ds", d/time.Second)) // zero is refused, and is the zero Period

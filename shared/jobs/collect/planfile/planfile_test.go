@@ -10,7 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"sexton/shared/jobs/collect"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/payload"
+	"sexton/shared/jobs/collect/scan"
 )
 
 func noon(month time.Month, day int) time.Time {
@@ -18,12 +20,12 @@ func noon(month time.Month, day int) time.Time {
 }
 
 var (
-	header = Header{Hub: "1f", Recent: collect.Sample{Blobs: 40, Referenced: 3, Few: true}, Stated: collect.Statement{Retention: collect.DefaultRetention}, Plan: collect.Plan{
+	header = Header{Hub: "1f", Recent: scan.Sample{Blobs: 40, Referenced: 3, Few: true}, Stated: scan.Statement{Retention: scan.DefaultRetention}, Plan: scan.Plan{
 		Account: "https://a.blob.core.windows.net", Container: "durabletask-payloads",
-		Hubs:   []collect.HubName{{ID: "1f", Name: "orders"}, {ID: "2e", Name: "billing"}},
-		Margin: collect.Margin{Grace: collect.DefaultGrace, SignalDelay: 1500 * time.Millisecond}, Made: noon(3, 1), Horizon: noon(2, 1),
+		Hubs:   []hub.Ref{{ID: "1f", Name: "orders"}, {ID: "2e", Name: "billing"}},
+		Margin: scan.Margin{Grace: scan.DefaultGrace, SignalDelay: 1500 * time.Millisecond}, Made: noon(3, 1), Horizon: noon(2, 1),
 	}}
-	entries = []Entry{
+	entries = []payload.Listed{
 		{Name: "0123456789abcdef0123456789abcdef", ETag: `"0x8DE1"`, Bytes: 1000, Modified: noon(1, 1)},
 		{Name: "заказ \"1\"\n/fedcba9876543210fedcba9876543210", ETag: `"0x8DE2"`, Bytes: 24, Modified: noon(1, 2)},
 	}
@@ -41,11 +43,11 @@ func fileOf(t *testing.T, text string) string {
 	return path
 }
 
-func write(t *testing.T, path string, entries []Entry) *Writer {
+func write(t *testing.T, path string, entries []payload.Listed) *Writer {
 	w, err := Create(path, header)
 	require.NoError(t, err)
 	for _, entry := range entries {
-		require.NoError(t, w.Add(collect.Blob{Name: entry.Name, ETag: entry.ETag, Bytes: entry.Bytes, Modified: entry.Modified}))
+		require.NoError(t, w.Add(entry))
 	}
 	return w
 }
@@ -74,8 +76,8 @@ func TestFormat1OpensHoweverItWasSaved(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, header, plan.Header)
 		assert.Equal(t, []int64{2, 1024}, []int64{plan.Blobs, plan.Bytes})
-		var got []Entry
-		for entry, err := range plan.Entries() {
+		var got []payload.Listed
+		for entry, err := range plan.Orphans() {
 			require.NoError(t, err)
 			got = append(got, entry)
 		}
@@ -85,7 +87,7 @@ func TestFormat1OpensHoweverItWasSaved(t *testing.T) {
 
 func TestAPlanKeepsWhatWasStated(t *testing.T) {
 	stated := header
-	stated.Stated = collect.Statement{Retention: 0, RetiredHubs: []string{"3d"}}
+	stated.Stated = scan.Statement{Retention: 0, RetiredHubs: []string{"3d"}}
 	path := filepath.Join(t.TempDir(), "plan")
 	w, err := Create(path, stated)
 	require.NoError(t, err)
@@ -126,7 +128,7 @@ func TestAPlanThatIsReplacedAfterOpenFails(t *testing.T) {
 	plan, err := Open(path)
 	require.NoError(t, err)
 	require.NoError(t, write(t, path, entries[:1]).Commit())
-	for _, err = range plan.Entries() { //nolint:revive // only the last error matters
+	for _, err = range plan.Orphans() { //nolint:revive // only the last error matters
 	}
 	assert.ErrorContains(t, err, "replaced")
 }

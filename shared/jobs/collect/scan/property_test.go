@@ -1,4 +1,4 @@
-package collect
+package scan
 
 import (
 	"fmt"
@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"sexton/shared/durable/payload"
+	"sexton/shared/durable/scheduler"
 )
 
 // life drives a world through all that can hide a token from a scan.
@@ -69,7 +72,7 @@ func (l *life) pass(span time.Duration) {
 }
 
 // create starts an instance that queries show only after a while.
-func (l *life) create(hub *modelHub, status Status, input ref) {
+func (l *life) create(hub *modelHub, status scheduler.Status, input ref) {
 	instance := hub.start(l.newID(), status)
 	instance.state, instance.visible = []ref{input}, l.now.Add(l.upTo(time.Minute))
 }
@@ -90,10 +93,10 @@ func (l *life) step() {
 	hub := pick(l.world, l.hubs...)
 	switch l.dice.IntN(12) {
 	case 0:
-		l.create(hub, pick(l.world, Running, Pending), l.upload())
+		l.create(hub, pick(l.world, scheduler.Running, scheduler.Pending), l.upload())
 	case 1: // a fan-out, at one instant
 		for range l.dice.IntN(6) {
-			l.create(hub, Completed, l.upload())
+			l.create(hub, scheduler.Completed, l.upload())
 		}
 	case 2:
 		l.signal(hub, l.upload())
@@ -101,7 +104,7 @@ func (l *life) step() {
 		r, isStart := l.upload(), l.oneIn(2)
 		l.inFlight = append(l.inFlight, message{ref: r, due: l.now.Add(l.upTo(l.margin.SignalDelay)), arrive: func() {
 			if isStart {
-				l.create(hub, Running, r)
+				l.create(hub, scheduler.Running, r)
 			} else {
 				l.signal(hub, r)
 			}
@@ -110,7 +113,7 @@ func (l *life) step() {
 		blob := l.blobs[l.upload().name]
 		blob.Owned, blob.Plain = !l.oneIn(3), !l.oneIn(5)
 		l.put(blob)
-		l.put(Blob{Name: "report-" + blob.Name[len(blob.Name)-nameDigits:], Plain: true, Owned: true})
+		l.put(payload.Listed{Name: "report-" + blob.Name[len(blob.Name)-nameDigits:], Plain: true, Owned: true})
 	case 5:
 		if len(hub.entities) > 0 {
 			l.runEntity(pick(l.world, hub.entities...))
@@ -124,13 +127,13 @@ func (l *life) step() {
 
 func (l *life) runEntity(entity *modelEntity) {
 	// What the application saved in the state stays there.
-	entity.state = slices.DeleteFunc(entity.state, func(r ref) bool { return IsToken([]byte(r.text)) })
+	entity.state = slices.DeleteFunc(entity.state, func(r ref) bool { return scheduler.IsToken([]byte(r.text)) })
 	entity.state = append(entity.state, pick(l.world, inJSON, func(r ref) ref { return r })(l.upload()))
 	entity.changed, entity.backlog, entity.locked = l.now, nil, l.oneIn(8)
 }
 
 func (l *life) runInstance(hub *modelHub, i *modelInstance) {
-	if i.status.terminal() {
+	if i.status.Finished() {
 		l.afterTheEnd(hub, i)
 		return
 	}
@@ -139,30 +142,30 @@ func (l *life) runInstance(hub *modelHub, i *modelInstance) {
 		i.queued = append(i.queued, l.upload())
 	case 2: // a turn
 		i.history = append(append(i.history, i.queued...), l.upload(), inJSON(l.upload()))
-		i.status, i.noHistory, i.queued = pick(l.world, Running, Suspended), false, nil
+		i.status, i.noHistory, i.queued = pick(l.world, scheduler.Running, scheduler.Suspended), false, nil
 	case 3: // ContinueAsNew carries events over, and drops the rest
 		dropped := slices.Concat(i.state, i.history)
 		i.state, i.history, i.queued = []ref{l.upload()}, i.queued, nil
-		i.status, i.noHistory, i.started = pick(l.world, Running, ContinuedAsNew), false, l.now
+		i.status, i.noHistory, i.started = pick(l.world, scheduler.Running, scheduler.ContinuedAsNew), false, l.now
 		l.tombstone(dropped)
 	default: // activities may outlive their orchestration
 		for _, r := range i.queued {
 			l.inFlight = append(l.inFlight, message{ref: r, due: l.blobs[r.name].Modified.Add(l.upTo(l.margin.Grace))})
 		}
 		i.state = append(i.state, l.upload())
-		i.status, i.noHistory, i.queued = pick(l.world, Completed, Failed, Canceled, Terminated), false, nil
+		i.status, i.noHistory, i.queued = pick(l.world, scheduler.Completed, scheduler.Failed, scheduler.Canceled, scheduler.Terminated), false, nil
 	}
 }
 
 func (l *life) afterTheEnd(hub *modelHub, i *modelInstance) {
 	input := i.state[0]
 	switch fate := l.dice.IntN(6); {
-	case fate == 0 && i.status == Failed: // a rewind
-		i.status = Running
+	case fate == 0 && i.status == scheduler.Failed: // a rewind
+		i.status = scheduler.Running
 		return
 	case fate == 1 && !l.moved[input.name]: // a restart copies the input's token
 		l.moved[input.name] = true
-		l.create(hub, Running, input)
+		l.create(hub, scheduler.Running, input)
 	case fate == 2 && !l.moved[input.name]: // the token goes, through a queue, to any hub's entity
 		l.moved[input.name] = true
 		to := pick(l.world, l.hubs...)
@@ -208,7 +211,7 @@ func (l *life) horizon() time.Time {
 	times := []time.Time{l.now}
 	for _, hub := range l.hubs {
 		for _, i := range hub.instances {
-			if !slices.Contains([]Status{Completed, Failed, Canceled, Terminated}, i.status) {
+			if !slices.Contains([]scheduler.Status{scheduler.Completed, scheduler.Failed, scheduler.Canceled, scheduler.Terminated}, i.status) {
 				times = append(times, i.started)
 			}
 		}
@@ -232,7 +235,7 @@ func (l *life) live(steps int, span time.Duration) {
 func (l *life) catchUp() {
 	for _, hub := range l.hubs {
 		for _, i := range slices.Clone(hub.instances) {
-			for !i.status.terminal() {
+			for !i.status.Finished() {
 				l.runInstance(hub, i)
 			}
 		}

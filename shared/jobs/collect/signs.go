@@ -1,4 +1,4 @@
-package setup
+package collect
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"sexton/shared/core/fault"
 	"sexton/shared/durable/deletes"
 	"sexton/shared/durable/hub"
-	"sexton/shared/jobs/collect"
+	"sexton/shared/jobs/collect/scan"
 )
 
 // The signs of a hub that has blobs in the container, but is not configured.
@@ -20,12 +20,19 @@ const (
 
 // FewReferencedError says that the hubs refer to few of the payloads that are younger than their retention.
 type FewReferencedError struct {
-	collect.Sample
+	scan.Sample
 	Retention time.Duration
 }
 
 func (e *FewReferencedError) Error() string { return e.Unwrap().Error() }
 func (*FewReferencedError) Unwrap() error   { return &fault.Error{Cause: FewReferenced} }
+
+func checkSample(recent scan.Sample, retention time.Duration) error {
+	if recent.Few {
+		return &FewReferencedError{recent, retention}
+	}
+	return nil
+}
 
 // OtherHubsError names the hubs that are not configured, and have deletes in the container on record.
 type OtherHubsError struct{ Hubs []hub.Ref }
@@ -34,20 +41,21 @@ func (e *OtherHubsError) Error() string { return e.Unwrap().Error() }
 func (*OtherHubsError) Unwrap() error   { return &fault.Error{Cause: OtherHubDeletes} }
 
 // checkRecord looks for other hubs in the record of deletes, from that time on or else in all of it.
-func (s *Session) checkRecord(ctx context.Context, retired []string, since time.Time) error {
+func (j *Job) checkRecord(ctx context.Context, retired []string, since time.Time) error {
 	var known []string
-	for _, hub := range s.source.Hubs {
+	for _, hub := range j.source.Hubs {
 		known = append(known, hub.ID)
 	}
 	var others []hub.Ref
 	unseen := slices.Clone(retired)
-	for i, store := range s.stores {
-		hubs, err := deletes.OtherHubs(ctx, store, s.source.Account, s.source.ContainerName, known, since)
+	for i, store := range j.stores {
+		hubs, err := deletes.OtherHubs(ctx, store, j.source.Account, j.source.ContainerName, known, since)
 		switch {
 		case i > 0 && fault.Is(err, fault.Denied):
 			// With AzureWebJobsStorage set, the role is often for the payload container alone.
 			if since.IsZero() {
-				s.notify("This identity cannot read " + store.String() + ", so the deletes of a hub that is purged without AzureWebJobsStorage would not show.")
+				j.operator.Debug(err)
+				j.operator.Say("This identity cannot read " + store.String() + ", so the deletes of a hub that is purged without AzureWebJobsStorage would not show.")
 			}
 		case err != nil:
 			return err
@@ -61,7 +69,7 @@ func (s *Session) checkRecord(ctx context.Context, retired []string, since time.
 		}
 	}
 	if len(unseen) > 0 && since.IsZero() {
-		s.notify(fmt.Sprintf("--retired-hub has no effect for %q: no other hub with such an id has deletes in this container on record.", unseen))
+		j.operator.Say(fmt.Sprintf("--retired-hub has no effect for %q: no other hub with such an id has deletes in this container on record.", unseen))
 	}
 	if len(others) > 0 {
 		return &OtherHubsError{others}

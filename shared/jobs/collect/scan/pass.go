@@ -1,10 +1,55 @@
-package collect
+// Package scan decides which payload blobs are orphans. It calls no SDK and
+// deletes nothing. Read it in this order:
+//
+//	pass.go     list the container, scan every hub, and judge each blob
+//	hub.go      what one hub refers to, and how far it holds the horizon back
+//	windows.go  read every instance or entity without trusting paging
+//	tokens.go   find blobs' names in bytes
+//	confirm.go  the second pass, which must agree with the first
+//	sample.go   the sign of a hub that was not declared
+//
+// Every doubt ends a pass with an error, and a pass that failed judges nothing.
+package scan
 
 import (
 	"context"
 	"iter"
 	"time"
+
+	"sexton/shared/core/fault"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/payload"
+	"sexton/shared/durable/scheduler"
 )
+
+// Container is [payload.Store].
+type Container interface {
+	Now(context.Context) (time.Time, error)
+	List(context.Context) iter.Seq2[[]payload.Listed, error]
+	Has(ctx context.Context, token, name string) (bool, error)
+}
+
+// Spool keeps a listing outside memory while the hubs are scanned.
+type Spool interface {
+	Add([]payload.Listed) error
+	All() iter.Seq2[payload.Listed, error]
+}
+
+// Reader is [scheduler.Reader].
+type Reader interface {
+	Query(context.Context, scheduler.Query) (scheduler.Page, error)
+	Get(ctx context.Context, kind scheduler.Kind, id string) (row scheduler.Row, exists bool, err error)
+	History(ctx context.Context, id string, see func(scheduler.Content) error) (scheduler.History, error)
+	Tombstones(context.Context) []string
+}
+
+// Hub is a task hub that the operator has declared.
+type Hub struct {
+	hub.Ref
+	// WritesHere says that its settings name the container that is collected.
+	WritesHere bool
+	Reader
+}
 
 // The periods that the operator gets unless they name others.
 const (
@@ -116,7 +161,7 @@ func Run(ctx context.Context, source Source, margin Margin) (*Pass, error) {
 }
 
 func (p *Pass) list(ctx context.Context) error {
-	p.source.Progress.Begin(Listing, 0)
+	p.source.Progress.Begin(Listing, "", 0)
 	for page, err := range p.source.Container.List(ctx) {
 		if err != nil {
 			return err
@@ -137,7 +182,7 @@ func (p *Pass) list(ctx context.Context) error {
 
 // Judged is a blob with its verdict.
 type Judged struct {
-	Blob
+	payload.Listed
 	Verdict Verdict
 }
 
@@ -145,18 +190,14 @@ type Judged struct {
 func (p *Pass) Verdicts() iter.Seq2[Judged, error] {
 	return func(yield func(Judged, error) bool) {
 		for blob, err := range p.source.Spool.All() {
-			if err != nil {
-				yield(Judged{}, err)
-				return
-			}
-			if !yield(Judged{blob, p.judge(blob)}, nil) {
+			if !yield(Judged{blob, p.judge(blob)}, err) || err != nil {
 				return
 			}
 		}
 	}
 }
 
-func (p *Pass) judge(blob Blob) Verdict {
+func (p *Pass) judge(blob payload.Listed) Verdict {
 	name, isPayload := keyOfName(blob.Name)
 	switch {
 	case !isPayload || !blob.Plain:
@@ -175,3 +216,28 @@ func (p *Pass) judge(blob Blob) Verdict {
 		return Orphan
 	}
 }
+
+// Why a scan whose calls all succeeded is still no evidence.
+const (
+	UnknownStatus fault.Cause = "unknown_status"
+	UnknownToken  fault.Cause = "unknown_token"
+	NoReference   fault.Cause = "no_reference"
+	MissingBlob   fault.Cause = "missing_blob"
+	NoHistory     fault.Cause = "no_history"
+	NoTime        fault.Cause = "no_time"
+	Unsplittable  fault.Cause = "unsplittable"
+	TooBusy       fault.Cause = "too_busy"
+)
+
+// Error says where a scan stopped. Its text leaves out the row, so that it may be logged.
+type Error struct {
+	Hub string
+	// Row is the id of the instance or entity, if one is to blame.
+	Row string
+	Err error
+}
+
+func (e *Error) Error() string { return "hub " + e.Hub + ": " + e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+func doubt(cause fault.Cause) error { return &fault.Error{Cause: cause} }

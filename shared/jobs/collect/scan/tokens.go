@@ -1,12 +1,13 @@
-package collect
+package scan
 
 import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"net/url"
-	"regexp"
 	"strings"
+
+	"sexton/shared/durable/scheduler"
 )
 
 const (
@@ -17,41 +18,6 @@ const (
 	// wrappedPrefix starts the Go SDK's third form: base64url of JSON with a location.
 	wrappedPrefix = "durabletask-payload:v1:"
 )
-
-// tokenStart matches the start of a token of any version.
-var tokenStart = regexp.MustCompile(`^(blob|durabletask-payload):v[0-9][0-9A-Za-z.]{0,15}:`)
-
-// IsToken reports whether a field is a token of any version, bare or in the JSON
-// in which Durable Functions for Python or Go puts one.
-func IsToken(field []byte) bool { return startsAsToken(withoutEnvelope(field)) }
-
-func startsAsToken(text []byte) bool {
-	return len(text) > 0 && (text[0] == 'b' || text[0] == 'd') && tokenStart.Match(text)
-}
-
-// withoutEnvelope takes a token out of Python's JSON string, and out of Go's
-// {"$durabletaskPayload":{"version":1,"reference":"…"}}. It returns any other field as it is.
-func withoutEnvelope(field []byte) []byte {
-	const goKey = `"$durabletaskPayload"`
-	switch {
-	case bytes.HasPrefix(field, []byte(`"`)) && startsAsToken(field[1:]):
-		var token string
-		if json.Unmarshal(field, &token) == nil {
-			return []byte(token)
-		}
-	case bytes.HasPrefix(field, []byte("{")) && bytes.HasPrefix(bytes.TrimSpace(field[1:]), []byte(goKey)):
-		for decoder := json.NewDecoder(bytes.NewReader(field)); ; {
-			part, err := decoder.Token()
-			if err != nil {
-				break
-			}
-			if text, isText := part.(string); isText && startsAsToken([]byte(text)) {
-				return []byte(text)
-			}
-		}
-	}
-	return field
-}
 
 func knownVersion(token []byte) bool {
 	return bytes.HasPrefix(token, []byte(v1Prefix)) || bytes.HasPrefix(token, []byte(v2Prefix)) || bytes.HasPrefix(token, []byte(wrappedPrefix))
@@ -132,7 +98,7 @@ func quotesUnknownToken(text []byte) bool {
 			}
 			at += next
 			quoted := bytes.HasSuffix(text[:at], []byte(`"`)) || bytes.HasSuffix(text[:at], []byte(`\u0022`))
-			if quoted && startsAsToken(text[at:]) && !knownVersion(text[at:]) {
+			if quoted && scheduler.StartsAsToken(text[at:]) && !knownVersion(text[at:]) {
 				return true
 			}
 		}
@@ -140,37 +106,40 @@ func quotesUnknownToken(text []byte) bool {
 	return false
 }
 
+// reference is a token, without any wrapper, and the name that it gives its blob.
+type reference struct{ token, name string }
+
 // referenceIn reads a token. The result has a name only if the blob lies in a container
 // of that name. Hosts are not compared: one account has several.
-func referenceIn(container, token string) (to Reference, readable bool) {
-	token = string(withoutEnvelope([]byte(token)))
+func referenceIn(container, token string) (to reference, readable bool) {
+	token = string(scheduler.WithoutEnvelope([]byte(token)))
 	if encoded, isWrapped := strings.CutPrefix(token, wrappedPrefix); isWrapped {
 		var wrapped struct{ Location string }
 		if json.Unmarshal(unwrap([]byte(encoded)), &wrapped) != nil || wrapped.Location == "" {
-			return Reference{}, false
+			return reference{}, false
 		}
-		if token = wrapped.Location; !startsAsToken([]byte(token)) {
+		if token = wrapped.Location; !scheduler.StartsAsToken([]byte(token)) {
 			token = v2Prefix + token
 		}
 		return referenceIn(container, token)
 	}
 	if !knownVersion([]byte(token)) {
-		return Reference{}, false
+		return reference{}, false
 	}
 	if name, isHere := strings.CutPrefix(token, v1Prefix+container+":"); isHere {
-		return Reference{token, name}, true
+		return reference{token, name}, true
 	}
 	address, err := url.Parse(strings.TrimPrefix(token, v2Prefix))
 	if err != nil {
-		return Reference{}, true
+		return reference{}, true
 	}
 	path := strings.TrimPrefix(address.Path, "/")
 	// An emulator's path starts with the account.
 	_, belowAccount, _ := strings.Cut(path, "/")
 	for _, path := range []string{path, belowAccount} {
 		if name, isHere := strings.CutPrefix(path, container+"/"); isHere {
-			return Reference{token, name}, true
+			return reference{token, name}, true
 		}
 	}
-	return Reference{}, true
+	return reference{}, true
 }

@@ -1,4 +1,4 @@
-package collect
+package scan
 
 import (
 	"context"
@@ -14,9 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/durable/scheduler"
 )
 
-func TestEveryRowOfACrowdIsRead(t *testing.T) {
+func TestEveryRowOfADenseWindowIsRead(t *testing.T) {
 	for name, arrange := range map[string]func(*modelHub){
 		"capped":                   func(*modelHub) {},
 		"capped without a word":    func(h *modelHub) { h.tokens = tokenNever },
@@ -30,7 +31,7 @@ func TestEveryRowOfACrowdIsRead(t *testing.T) {
 			hub := w.addHub()
 			hub.pageCap, hub.newestFirst = 3, true
 			arrange(hub)
-			refs := hub.crowd("Fan", "Fan ", "Fan:1", "Fan:10", "Fan:11", "Fan:12", "Fan:13", "Fan:2", "Fan~", "%", "_")
+			refs := hub.startAtOnce("Fan", "Fan ", "Fan:1", "Fan:10", "Fan:11", "Fan:12", "Fan:13", "Fan:2", "Fan~", "%", "_")
 			w.wait(30 * day)
 			_, verdicts := w.verdicts(t, week)
 			for _, r := range refs {
@@ -41,7 +42,7 @@ func TestEveryRowOfACrowdIsRead(t *testing.T) {
 }
 
 // walkIDs reads a hub's rows with one change just before a certain query.
-func walkIDs(t *testing.T, hub *modelHub, kind Kind, before int, change func()) (ids []string, queries int) {
+func walkIDs(t *testing.T, hub *modelHub, kind scheduler.Kind, before int, change func()) (ids []string, queries int) {
 	t.Helper()
 	hub.onCall = func(call string) error {
 		if call == "Now" {
@@ -52,7 +53,7 @@ func walkIDs(t *testing.T, hub *modelHub, kind Kind, before int, change func()) 
 		}
 		return nil
 	}
-	w := walk{reader: hub, kind: kind, now: hub.Now, see: func(page Page) error {
+	w := walk{reader: hub, kind: kind, now: hub.Now, see: func(page scheduler.Page) error {
 		ids = append(ids, sortedIDs(page.Rows)...)
 		return nil
 	}}
@@ -68,10 +69,10 @@ func TestNoSingleChangeHidesARow(t *testing.T) {
 			for i := range rows {
 				// Every second row lies on the edge of its neighbour's window.
 				hub.wait([]time.Duration{time.Hour, narrowest / 2}[i%2])
-				hub.start(fmt.Sprint(i), Completed)
+				hub.start(fmt.Sprint(i), scheduler.Completed)
 				hub.entities = append(hub.entities, &modelEntity{id: fmt.Sprint(i), changed: hub.now})
 			}
-			kind, victim := Kind(variant>>1&1), variant>>3
+			kind, victim := scheduler.Kind(variant>>1&1), variant>>3
 			var ids []string
 			ids, queries = walkIDs(t, hub, kind, before, func() {
 				hub.instances = slices.Delete(hub.instances, victim, victim+1)
@@ -89,10 +90,10 @@ func TestNoSingleChangeHidesARow(t *testing.T) {
 
 func TestAnEmptyNextPageAfterAPurgeProvesNothing(t *testing.T) {
 	hub := &modelHub{world: newWorld(1), pageCap: 1}
-	hub.crowd("purged")
+	hub.startAtOnce("purged")
 	hub.wait(time.Hour)
-	hub.crowd("live")
-	ids, _ := walkIDs(t, hub, Instances, 2, func() { hub.instances = hub.instances[1:] })
+	hub.startAtOnce("live")
+	ids, _ := walkIDs(t, hub, scheduler.Instances, 2, func() { hub.instances = hub.instances[1:] })
 	assert.Contains(t, ids, "live")
 }
 
@@ -170,9 +171,9 @@ func TestAnEntityThatEveryPagingSkipsIsFoundOrEndsThePass(t *testing.T) {
 	} {
 		hub, kept, calls := busyHub([]string{c.skipped, "a", "b", "c", "d", "e", "f"}, c.writesPerCall, func(h *modelHub) { h.pageCap = 4 })
 		source := hub.source()
-		source.Hubs[0].Reader = faultyHub{modelHub: hub, spoil: func(q Query, page *Page) {
-			if at := slices.IndexFunc(page.Rows, func(row Row) bool { return row.ID == c.skipped }); at >= 0 && q.Prefix == "" {
-				page.Rows[at] = Row{ID: c.inItsPlace(*calls), Time: page.Rows[at].Time}
+		source.Hubs[0].Reader = faultyHub{modelHub: hub, spoil: func(q scheduler.Query, page *scheduler.Page) {
+			if at := slices.IndexFunc(page.Rows, func(row scheduler.Row) bool { return row.ID == c.skipped }); at >= 0 && q.Prefix == "" {
+				page.Rows[at] = scheduler.Row{ID: c.inItsPlace(*calls), Time: page.Rows[at].Time}
 			}
 		}}
 		pass, err := Run(t.Context(), source, week)
@@ -189,8 +190,8 @@ func TestAnEntityThatEveryPagingSkipsIsFoundOrEndsThePass(t *testing.T) {
 // those that match. So a purge outside the window skips rows inside it.
 type globalOffsets struct{ *modelHub }
 
-func (h globalOffsets) Query(ctx context.Context, query Query) (Page, error) {
-	page, err := h.modelHub.Query(ctx, Query{Kind: query.Kind, Size: maxPageSize})
+func (h globalOffsets) Query(ctx context.Context, query scheduler.Query) (scheduler.Page, error) {
+	page, err := h.modelHub.Query(ctx, scheduler.Query{Kind: query.Kind, Size: maxPageSize})
 	if err != nil {
 		return page, err
 	}
@@ -209,33 +210,33 @@ func (h globalOffsets) Query(ctx context.Context, query Query) (Page, error) {
 	return page, nil
 }
 
-func TestAPurgeOutsideACrowdHidesNoRowOfIt(t *testing.T) {
+func TestAPurgeOutsideADenseWindowHidesNoRowOfIt(t *testing.T) {
 	hub := &modelHub{world: newWorld(1), pageCap: maxPageSize}
 	for i := range 200 {
-		hub.start(fmt.Sprint("old", i), Completed)
+		hub.start(fmt.Sprint("old", i), scheduler.Completed)
 	}
 	hub.wait(day)
 	instant, want := hub.now, strings.Split("abcdefghijklmno", "")
-	hub.crowd(want...)
+	hub.startAtOnce(want...)
 	hub.onCall = func(string) error {
 		if hub.instances[3].created.Before(instant) {
 			hub.instances = hub.instances[3:]
 		}
 		return nil
 	}
-	assert.Subset(t, crowdIDs(t, globalOffsets{hub}, window{from: instant, to: instant.Add(narrowest)}), want)
+	assert.Subset(t, denseIDs(t, globalOffsets{hub}, window{from: instant, to: instant.Add(narrowest)}), want)
 }
 
-// crowdIDs reads the instances of a window as a crowd.
-func crowdIDs(t *testing.T, reader Reader, in window) (ids []string) {
+// denseIDs reads the instances of a window as a dense window.
+func denseIDs(t *testing.T, reader Reader, in window) (ids []string) {
 	t.Helper()
-	w := walk{reader: reader, size: maxPageSize, owed: map[string]time.Time{}, see: func(page Page) error {
+	w := walk{reader: reader, size: maxPageSize, expected: map[string]time.Time{}, see: func(page scheduler.Page) error {
 		ids = append(ids, sortedIDs(page.Rows)...)
 		return nil
 	}}
 	first, _, err := w.read(t.Context(), in)
 	require.NoError(t, err)
-	require.NoError(t, w.readCrowd(t.Context(), in, first))
+	require.NoError(t, w.readDense(t.Context(), in, first))
 	return ids
 }
 
@@ -247,21 +248,21 @@ func TestATokenThatHoldsATimeHidesNoRowOfEqualTime(t *testing.T) {
 			if i != tie {
 				hub.wait(time.Microsecond)
 			}
-			hub.start(string(rune('a'+i)), Completed)
+			hub.start(string(rune('a'+i)), scheduler.Completed)
 		}
-		ids, _ := walkIDs(t, hub, Instances, 0, nil)
-		assert.Subset(t, ids, sortedIDs(hub.rows(Instances, false)), "tie %d", tie)
+		ids, _ := walkIDs(t, hub, scheduler.Instances, 0, nil)
+		assert.Subset(t, ids, sortedIDs(hub.rows(scheduler.Instances, false)), "tie %d", tie)
 	}
 }
 
 func TestOnlyOffsetsCountRowsThatCanChange(t *testing.T) {
 	hub := &modelHub{world: newWorld(1), pageCap: 4, tokens: tokenOpaque}
-	hub.crowd("a", "b", "c", "d", "e", "z")
+	hub.startAtOnce("a", "b", "c", "d", "e", "z")
 	// Every paging passes over z, as a token that holds a time does over a row that has just changed.
-	skipping := faultyHub{modelHub: hub, spoil: func(q Query, page *Page) {
-		page.Rows = slices.DeleteFunc(page.Rows, func(row Row) bool { return row.ID == "z" && q.Prefix == "" })
+	skipping := faultyHub{modelHub: hub, spoil: func(q scheduler.Query, page *scheduler.Page) {
+		page.Rows = slices.DeleteFunc(page.Rows, func(row scheduler.Row) bool { return row.ID == "z" && q.Prefix == "" })
 	}}
-	assert.Contains(t, crowdIDs(t, skipping, window{from: hub.now}), "z")
+	assert.Contains(t, denseIDs(t, skipping, window{from: hub.now}), "z")
 }
 
 func TestAPurgeAfterAnEmptyPageHidesNoRow(t *testing.T) {
@@ -269,9 +270,9 @@ func TestAPurgeAfterAnEmptyPageHidesNoRow(t *testing.T) {
 	hub := w.addHub()
 	source, first := w.source(), true
 	// The empty page passed over a row. When that has gone, the offset skips the next.
-	source.Hubs[0].Reader = faultyHub{modelHub: hub, spoil: func(_ Query, page *Page) {
+	source.Hubs[0].Reader = faultyHub{modelHub: hub, spoil: func(_ scheduler.Query, page *scheduler.Page) {
 		if first {
-			*page, first = Page{Continuation: "1"}, false
+			*page, first = scheduler.Page{Continuation: "1"}, false
 		}
 	}}
 	pass, err := Run(t.Context(), source, week)
@@ -286,8 +287,8 @@ func TestAFanOutTakesFewQueries(t *testing.T) {
 		for i := range 150 {
 			want = append(want, fmt.Sprint("5f0c1d2e3a4b5c6d7e8f9a0b1c2d3e4f:", i))
 		}
-		hub.crowd(want...)
-		ids, queries := walkIDs(t, hub, Instances, 0, nil)
+		hub.startAtOnce(want...)
+		ids, queries := walkIDs(t, hub, scheduler.Instances, 0, nil)
 		assert.Subset(t, ids, want)
 		assert.Less(t, queries, 20)
 	}
@@ -300,7 +301,7 @@ func TestAnEmptyPageWithATokenIsOrdinaryPaging(t *testing.T) {
 	var refs []ref
 	for _, ids := range [][]string{{"1"}, {"2"}, {"a", "b", "c", "d", "ü"}} {
 		w.wait(time.Hour)
-		refs = append(refs, hub.crowd(ids...)...)
+		refs = append(refs, hub.startAtOnce(ids...)...)
 	}
 	w.wait(30 * day)
 	_, verdicts := w.verdicts(t, week)
@@ -313,9 +314,9 @@ func TestARowOnTheEdgeOfTwoWindowsIsRead(t *testing.T) {
 	hub := &modelHub{world: newWorld(1), pageCap: 2, openEdges: true}
 	for i := range 20 {
 		hub.wait(narrowest / 2)
-		hub.start(fmt.Sprint(i), Completed)
+		hub.start(fmt.Sprint(i), scheduler.Completed)
 	}
-	ids, _ := walkIDs(t, hub, Instances, 0, nil)
+	ids, _ := walkIDs(t, hub, scheduler.Instances, 0, nil)
 	slices.Sort(ids)
 	assert.Len(t, slices.Compact(ids), 20)
 }
@@ -326,8 +327,8 @@ func TestNoPurgeHidesAnIDBeyondASCII(t *testing.T) {
 		// The pagings come first, and the split after them follows no token.
 		for before := 1; before < 30; before++ {
 			hub := &modelHub{world: newWorld(1), pageCap: 2 + variant, ignoresCase: variant == 1, tokens: tokenStyle(variant / 3)}
-			hub.crowd(ids...)
-			got, _ := walkIDs(t, hub, Instances, before, func() { hub.instances = hub.instances[1:] })
+			hub.startAtOnce(ids...)
+			got, _ := walkIDs(t, hub, scheduler.Instances, before, func() { hub.instances = hub.instances[1:] })
 			require.Subset(t, got, ids[1:], "variant %d, before query %d", variant, before)
 		}
 	}
@@ -336,50 +337,50 @@ func TestNoPurgeHidesAnIDBeyondASCII(t *testing.T) {
 func TestTwoEntitiesOfOneInstantMayHaveAnyID(t *testing.T) {
 	hub := &modelHub{world: newWorld(1), pageCap: 100}
 	hub.entities = []*modelEntity{{id: "@account@müller", changed: hub.now}, {id: "@account@smith", changed: hub.now.Add(3 * time.Millisecond)}}
-	ids, _ := walkIDs(t, hub, Entities, 0, nil)
+	ids, _ := walkIDs(t, hub, scheduler.Entities, 0, nil)
 	assert.Subset(t, ids, []string{"@account@müller", "@account@smith"})
 }
 
 // faultyHub changes the answers of a hub.
 type faultyHub struct {
 	*modelHub
-	spoil    func(Query, *Page)
+	spoil    func(scheduler.Query, *scheduler.Page)
 	blindGet bool
 }
 
-func (h faultyHub) Query(ctx context.Context, query Query) (Page, error) {
+func (h faultyHub) Query(ctx context.Context, query scheduler.Query) (scheduler.Page, error) {
 	page, err := h.modelHub.Query(ctx, query)
 	h.spoil(query, &page)
 	return page, err
 }
 
-func (h faultyHub) Get(ctx context.Context, kind Kind, id string) (Row, bool, error) {
+func (h faultyHub) Get(ctx context.Context, kind scheduler.Kind, id string) (scheduler.Row, bool, error) {
 	row, exists, err := h.modelHub.Get(ctx, kind, id)
 	return row, exists && !h.blindGet, err
 }
 
 func TestAnswersThatLoseRowsEndThePass(t *testing.T) {
-	emptyIf := func(hidden func(Query) bool) func(Query, *Page) {
-		return func(query Query, page *Page) {
+	emptyIf := func(hidden func(scheduler.Query) bool) func(scheduler.Query, *scheduler.Page) {
+		return func(query scheduler.Query, page *scheduler.Page) {
 			if hidden(query) {
-				*page = Page{}
+				*page = scheduler.Page{}
 			}
 		}
 	}
-	filtered := emptyIf(func(q Query) bool { return !q.From.IsZero() || !q.To.IsZero() })
+	filtered := emptyIf(func(q scheduler.Query) bool { return !q.From.IsZero() || !q.To.IsZero() })
 	pagings := 0
 	for name, hub := range map[string]faultyHub{
 		"any filter finds nothing":  {spoil: filtered},
 		"and neither does Get":      {spoil: filtered, blindGet: true},
-		"an open end finds nothing": {spoil: emptyIf(func(q Query) bool { return q.From.IsZero() != q.To.IsZero() })},
-		"a prefix finds nothing": {spoil: func(q Query, page *Page) {
-			page.Continuation, page.Rows = "", slices.DeleteFunc(page.Rows, func(row Row) bool { return q.Prefix != "" || row.ID == "ü" })
+		"an open end finds nothing": {spoil: emptyIf(func(q scheduler.Query) bool { return q.From.IsZero() != q.To.IsZero() })},
+		"a prefix finds nothing": {spoil: func(q scheduler.Query, page *scheduler.Page) {
+			page.Continuation, page.Rows = "", slices.DeleteFunc(page.Rows, func(row scheduler.Row) bool { return q.Prefix != "" || row.ID == "ü" })
 		}},
-		"empty pages never end": {spoil: func(_ Query, page *Page) {
+		"empty pages never end": {spoil: func(_ scheduler.Query, page *scheduler.Page) {
 			pagings++
-			*page = Page{Continuation: fmt.Sprint(pagings)}
+			*page = scheduler.Page{Continuation: fmt.Sprint(pagings)}
 		}},
-		"paging repeats a row": {spoil: func(q Query, page *Page) {
+		"paging repeats a row": {spoil: func(q scheduler.Query, page *scheduler.Page) {
 			if last := len(page.Rows) - 1; q.Continuation != "" && last >= 0 && page.Rows[last].ID == "ü" {
 				page.Rows[last].ID = "a"
 			}
@@ -391,13 +392,13 @@ func TestAnswersThatLoseRowsEndThePass(t *testing.T) {
 			hub.pageCap = 3
 			for _, ids := range [][]string{{"1"}, {"2"}, {"a", "b", "c", "d", "ü"}} {
 				w.wait(time.Hour)
-				hub.crowd(ids...)
+				hub.startAtOnce(ids...)
 			}
 			source := w.source()
 			source.Hubs[0].Reader = hub
 			_, err := Run(t.Context(), source, week)
 			require.True(t, fault.Is(err, Unsplittable), err)
-			stopped, _ := errors.AsType[*ScanError](err)
+			stopped, _ := errors.AsType[*Error](err)
 			assert.Equal(t, "hub0", stopped.Hub)
 			assert.Equal(t, name == "empty pages never end", stopped.Row == "")
 		})

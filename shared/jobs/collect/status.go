@@ -1,4 +1,4 @@
-package setup
+package collect
 
 import (
 	"cmp"
@@ -9,7 +9,7 @@ import (
 	"sexton/shared/azure/state"
 	"sexton/shared/core/config"
 	"sexton/shared/core/digest"
-	"sexton/shared/core/fault"
+	"sexton/shared/core/parallel"
 	"sexton/shared/core/result"
 	"sexton/shared/durable/hub"
 	"sexton/shared/durable/payload"
@@ -40,14 +40,14 @@ type storedCollection struct {
 func (storedCollection) FormatVersion() int { return 1 }
 
 // saveStatus is also for a run that was interrupted.
-func (s *Session) saveStatus(ctx context.Context, r ApplyResult) {
-	err := state.Update(context.WithoutCancel(ctx), s.stores[0], statusPrefix+digest.V1(s.Target())+".json", func(stored *storedCollection) {
+func (j *Job) saveStatus(ctx context.Context, r ApplyResult) {
+	err := state.Update(context.WithoutCancel(ctx), j.stores[0], statusPrefix+digest.V1(j.Target())+".json", func(stored *storedCollection) {
 		*stored = storedCollection{Version: stored.FormatVersion(), Collection: Collection{
 			Planned: r.Planned, Deleted: r.Deleted, MaybeDeleted: r.MaybeDeleted, Left: r.left(), Undo: r.Undo, Run: r.Run,
 		}}
 	})
 	if err != nil {
-		s.notify("`sexton status` may not show this run: " + fault.Of(err).Error())
+		j.goOnAfter(err, "`sexton status` may not show this run: %v")
 	}
 }
 
@@ -61,8 +61,7 @@ type Status struct {
 // OpenStatus passes over wrong settings, which the purge's status names. It sends no request.
 func OpenStatus(settings config.Settings) *Status {
 	s := &Status{stores: map[string]*state.Store{}, written: map[string]bool{}}
-	hubs := hub.Read(settings)
-	for _, hub := range hubs.All {
+	for _, hub := range hub.Read(settings).All {
 		for i, place := range hub.Places() {
 			address := place.Account.Endpoint.String()
 			s.written[address] = s.written[address] || i == 0
@@ -79,22 +78,14 @@ func OpenStatus(settings config.Settings) *Status {
 
 // Collections returns the last one of each container, in the order of their addresses.
 func (s *Status) Collections(ctx context.Context) ([]Collection, error) {
-	addresses := func(yield func(string, error) bool) {
-		for address := range s.stores {
-			if !yield(address, nil) {
-				return
-			}
-		}
+	found, errs := parallel.Map(slices.Collect(maps.Keys(s.stores)), state.ReadsAtOnce, func(address string) ([]Collection, error) { return s.read(ctx, address) })
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
 	}
 	last := map[string]Collection{}
-	for found, err := range state.ReadEach(addresses, func(address string) ([]Collection, error) { return s.read(ctx, address) }) {
-		if err != nil {
-			return nil, err
-		}
-		for _, collection := range found {
-			if run := collection.Run; run.StartedAt.After(last[run.Target].Run.StartedAt) {
-				last[run.Target] = collection
-			}
+	for _, collection := range slices.Concat(found...) {
+		if run := collection.Run; run.StartedAt.After(last[run.Target].Run.StartedAt) {
+			last[run.Target] = collection
 		}
 	}
 	return slices.SortedFunc(maps.Values(last), func(a, b Collection) int { return cmp.Compare(a.Run.Target, b.Run.Target) }), nil

@@ -1,9 +1,11 @@
-package collect
+package scan
 
 import (
 	"math"
 	"sync"
 	"time"
+
+	"sexton/shared/durable/payload"
 )
 
 // Stage is what a command is doing.
@@ -45,12 +47,14 @@ func (p *Progress) Position() Position {
 }
 
 // Begin starts a stage.
-func (p *Progress) Begin(stage Stage, total int64) {
-	p.update(func() { p.now = Position{Stage: stage, Since: time.Now(), Total: total} })
+func (p *Progress) Begin(stage Stage, hub string, total int64) {
+	p.update(func() { p.now = Position{Stage: stage, Hub: hub, Since: time.Now(), Total: total} })
 }
 
 // Advance counts items of the stage as done.
 func (p *Progress) Advance(items int) { p.update(func() { p.now.Done += int64(items) }) }
+
+func (p *Progress) found(items int) { p.update(func() { p.now.Done = int64(items) }) }
 
 func (p *Progress) update(change func()) {
 	p.mu.Lock()
@@ -59,7 +63,7 @@ func (p *Progress) update(change func()) {
 }
 
 // listed estimates the total from how densely the names lie, since they are random.
-func (p *Progress) listed(page []Blob) {
+func (p *Progress) listed(page []payload.Listed) {
 	lowest, highest := uint64(math.MaxUint64), uint64(0)
 	for _, blob := range page {
 		if len(blob.Name) != nameDigits {
@@ -79,23 +83,4 @@ func (p *Progress) listed(page []Blob) {
 			p.now.Total = int64(float64(p.now.Done) / min(p.covered, 1))
 		}
 	})
-}
-
-func (p *Progress) scanning(hub string) {
-	p.update(func() { p.now = Position{Stage: FindingInstances, Hub: hub, Since: time.Now()} })
-}
-
-func (p *Progress) foundInstances(count int) { p.update(func() { p.now.Done = int64(count) }) }
-
-func (p *Progress) readHistory() {
-	p.update(func() {
-		if p.now.Stage != ReadingHistories {
-			p.now = Position{Stage: ReadingHistories, Hub: p.now.Hub, Since: time.Now(), Total: p.now.Done}
-		}
-		p.now.Done++
-	})
-}
-
-func (p *Progress) foundEntities(count int) {
-	p.update(func() { p.now = Position{Stage: ReadingEntities, Hub: p.now.Hub, Done: int64(count)} })
 }

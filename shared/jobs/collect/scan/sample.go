@@ -1,15 +1,15 @@
-package collect
+package scan
 
 import (
 	"context"
 	"time"
+
+	"sexton/shared/durable/scheduler"
 )
 
 const (
 	// DefaultRetention is how long a hub is taken to refer to a payload, unless the operator states another time.
 	DefaultRetention = 7 * 24 * time.Hour
-	// MaxTombstones is the most that a hub shows. A fetch has no cursor.
-	MaxTombstones = 1000
 	// smallestSample is the fewest recent blobs that tell anything.
 	smallestSample = 20
 )
@@ -41,10 +41,10 @@ func (p *Pass) readTombstones(ctx context.Context) {
 			continue
 		}
 		tokens := hub.Tombstones(ctx)
-		p.backlog = p.backlog || len(tokens) >= MaxTombstones
+		p.backlog = p.backlog || len(tokens) >= scheduler.MaxWindow
 		for _, token := range tokens {
 			to, _ := referenceIn(p.source.ContainerName, token)
-			if name, isPayload := keyOfName(to.Name); isPayload {
+			if name, isPayload := keyOfName(to.name); isPayload {
 				p.tombstoned[name] = true
 			}
 		}

@@ -1,4 +1,4 @@
-package collect
+package scan
 
 import (
 	"cmp"
@@ -19,6 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/durable/hub"
+	"sexton/shared/durable/payload"
+	"sexton/shared/durable/scheduler"
 )
 
 const (
@@ -31,7 +34,7 @@ type world struct {
 	mu     sync.Mutex
 	dice   *rand.Rand
 	now    time.Time
-	blobs  map[string]Blob
+	blobs  map[string]payload.Listed
 	hubs   []*modelHub
 	writes int
 	// storageAhead is how far storage's clock is ahead of the scheduler's.
@@ -45,7 +48,7 @@ type ref struct{ name, text string }
 
 type modelInstance struct {
 	id                        string
-	status                    Status
+	status                    scheduler.Status
 	created, started, visible time.Time
 	state, history            []ref
 	noHistory                 bool
@@ -93,19 +96,19 @@ type modelHub struct {
 }
 
 func newWorld(seed uint64) *world {
-	return &world{dice: rand.New(rand.NewPCG(seed, 12)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), blobs: map[string]Blob{}}
+	return &world{dice: rand.New(rand.NewPCG(seed, 12)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), blobs: map[string]payload.Listed{}}
 }
 
 // addHub gives the hub one reference, without which no scan of the container counts.
 func (w *world) addHub() *modelHub {
 	hub := &modelHub{world: w, name: "hub" + strconv.Itoa(len(w.hubs)), pageCap: 100}
-	hub.start("anchor", Completed).state = []ref{w.upload()}
+	hub.start("anchor", scheduler.Completed).state = []ref{w.upload()}
 	w.hubs = append(w.hubs, hub)
 	return hub
 }
 
-func (h *modelHub) start(id string, status Status) *modelInstance {
-	instance := &modelInstance{id: id, status: status, created: h.now, started: h.now, noHistory: status == Pending}
+func (h *modelHub) start(id string, status scheduler.Status) *modelInstance {
+	instance := &modelInstance{id: id, status: status, created: h.now, started: h.now, noHistory: status == scheduler.Pending}
 	h.instances = append(h.instances, instance)
 	return instance
 }
@@ -121,11 +124,11 @@ func (w *world) upload() ref {
 		ref{digits, wrappedPrefix + wrapped},
 		ref{"order: é/" + digits, v1Prefix + container + ":order: é/" + digits},
 		ref{"order: é/" + digits, v2Prefix + address + url.PathEscape("order: é/"+digits)})
-	w.put(Blob{Name: written.name, Plain: true, Owned: true})
+	w.put(payload.Listed{Name: written.name, Plain: true, Owned: true})
 	return written
 }
 
-func (w *world) put(blob Blob) {
+func (w *world) put(blob payload.Listed) {
 	w.writes++
 	blob.ETag, blob.Modified, blob.Bytes = strconv.Itoa(w.writes), w.now, 1
 	w.blobs[blob.Name] = blob
@@ -139,11 +142,11 @@ func inGoEnvelope(r ref) string {
 	return `{"$durabletaskPayload":{"version":1,"reference":` + strconv.Quote(r.text) + `}}`
 }
 
-func contentOf(refs []ref) (content Content) {
+func contentOf(refs []ref) (content scheduler.Content) {
 	for _, r := range refs {
 		// On the wire, the tag of executionId is this byte.
 		content.Bytes = append(content.Bytes, "\n"+r.text+"b"...)
-		if IsToken([]byte(r.text)) {
+		if scheduler.IsToken([]byte(r.text)) {
 			content.Tokens = append(content.Tokens, r.text)
 		}
 	}
@@ -164,11 +167,11 @@ func (w *world) Now(context.Context) (time.Time, error) {
 	return w.now.Add(w.storageAhead), err
 }
 
-func (w *world) List(context.Context) iter.Seq2[[]Blob, error] {
-	return func(yield func([]Blob, error) bool) {
+func (w *world) List(context.Context) iter.Seq2[[]payload.Listed, error] {
+	return func(yield func([]payload.Listed, error) bool) {
 		for names := range slices.Chunk(slices.Sorted(maps.Keys(w.blobs)), 20) {
 			err := w.call("List")
-			var page []Blob
+			var page []payload.Listed
 			for _, name := range names {
 				if blob, exists := w.blobs[name]; exists {
 					page = append(page, blob)
@@ -181,30 +184,30 @@ func (w *world) List(context.Context) iter.Seq2[[]Blob, error] {
 	}
 }
 
-func (w *world) Has(_ context.Context, to Reference) (bool, error) {
+func (w *world) Has(_ context.Context, _, name string) (bool, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	err := w.call("Has")
-	_, exists := w.blobs[to.Name]
+	_, exists := w.blobs[name]
 	return exists, err
 }
 
-func (h *modelHub) rows(kind Kind, lagging bool) (rows []Row) {
-	if kind == Entities {
+func (h *modelHub) rows(kind scheduler.Kind, lagging bool) (rows []scheduler.Row) {
+	if kind == scheduler.Entities {
 		for _, e := range h.entities {
-			rows = append(rows, Row{ID: e.id, Time: e.changed, Busy: e.locked || (len(e.backlog) > 0 && !h.hidesBacklogs), Content: contentOf(e.state)})
+			rows = append(rows, scheduler.Row{ID: e.id, Time: e.changed, Busy: e.locked || (len(e.backlog) > 0 && !h.hidesBacklogs), Content: contentOf(e.state)})
 		}
 		return rows
 	}
 	for _, i := range h.instances {
 		if !lagging || !i.visible.After(h.now) {
-			rows = append(rows, Row{ID: i.id, Time: i.created, Status: i.status, Content: contentOf(i.state)})
+			rows = append(rows, scheduler.Row{ID: i.id, Time: i.created, Status: i.status, Content: contentOf(i.state)})
 		}
 	}
 	return rows
 }
 
-func (h *modelHub) matches(query Query, row Row) bool {
+func (h *modelHub) matches(query scheduler.Query, row scheduler.Row) bool {
 	id, prefix := row.ID, query.Prefix
 	if h.ignoresCase {
 		id, prefix = strings.ToLower(id), strings.ToLower(prefix)
@@ -215,29 +218,29 @@ func (h *modelHub) matches(query Query, row Row) bool {
 }
 
 // Query pages by offset.
-func (h *modelHub) Query(_ context.Context, query Query) (Page, error) {
+func (h *modelHub) Query(_ context.Context, query scheduler.Query) (scheduler.Page, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err := h.call([]string{"QueryInstances", "QueryEntities"}[query.Kind]); err != nil {
-		return Page{}, err
+		return scheduler.Page{}, err
 	}
 	if h.tooLargeAbove > 0 && query.Size > h.tooLargeAbove {
-		return Page{}, &fault.Error{Cause: fault.TooLarge}
+		return scheduler.Page{}, &fault.Error{Cause: fault.TooLarge}
 	}
 	if strings.Count(query.Continuation, "+") < h.emptyPages {
-		return Page{Continuation: query.Continuation + "+"}, nil
+		return scheduler.Page{Continuation: query.Continuation + "+"}, nil
 	}
-	rows := slices.DeleteFunc(h.rows(query.Kind, true), func(row Row) bool { return !h.matches(query, row) })
-	slices.SortFunc(rows, func(a, b Row) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.ID, b.ID)) })
+	rows := slices.DeleteFunc(h.rows(query.Kind, true), func(row scheduler.Row) bool { return !h.matches(query, row) })
+	slices.SortFunc(rows, func(a, b scheduler.Row) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.ID, b.ID)) })
 	if h.newestFirst {
 		slices.Reverse(rows)
 	}
 	if last, err := time.Parse(time.RFC3339Nano, query.Continuation); err == nil {
-		rows = slices.DeleteFunc(rows, func(row Row) bool { return !row.Time.Before(last) })
+		rows = slices.DeleteFunc(rows, func(row scheduler.Row) bool { return !row.Time.Before(last) })
 	}
 	offset, _ := strconv.Atoi(strings.Trim(query.Continuation, "#+"))
 	end := min(offset+min(query.Size, h.pageCap), len(rows))
-	page := Page{Rows: rows[min(offset, end):end]}
+	page := scheduler.Page{Rows: rows[min(offset, end):end]}
 	if (h.tokens == tokenIfMore && end < len(rows)) || (h.tokens == tokenAlways && len(page.Rows) > 0) {
 		page.Continuation = strconv.Itoa(end)
 	}
@@ -250,32 +253,32 @@ func (h *modelHub) Query(_ context.Context, query Query) (Page, error) {
 	return page, nil
 }
 
-func (h *modelHub) Get(_ context.Context, kind Kind, id string) (Row, bool, error) {
+func (h *modelHub) Get(_ context.Context, kind scheduler.Kind, id string) (scheduler.Row, bool, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err := h.call("Get"); err != nil {
-		return Row{}, false, err
+		return scheduler.Row{}, false, err
 	}
 	for _, row := range h.rows(kind, false) {
 		if row.ID == id || (h.ignoresCase && strings.EqualFold(row.ID, id)) {
 			return row, true, nil
 		}
 	}
-	return Row{}, false, nil
+	return scheduler.Row{}, false, nil
 }
 
-func (h *modelHub) History(_ context.Context, id string, see func(Content) error) (History, error) {
+func (h *modelHub) History(_ context.Context, id string, see func(scheduler.Content) error) (scheduler.History, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err := h.call("History"); err != nil {
-		return History{}, err
+		return scheduler.History{}, err
 	}
 	for _, i := range h.instances {
 		if i.id == id && !i.noHistory {
-			return History{Events: 1 + len(i.history), Started: i.started}, see(contentOf(i.history))
+			return scheduler.History{Events: 1 + len(i.history), Started: i.started}, see(contentOf(i.history))
 		}
 	}
-	return History{}, nil
+	return scheduler.History{}, nil
 }
 
 func (h *modelHub) Tombstones(context.Context) (tokens []string) {
@@ -285,13 +288,16 @@ func (h *modelHub) Tombstones(context.Context) (tokens []string) {
 	return tokens
 }
 
-type memorySpool struct{ blobs []Blob }
+type memorySpool struct{ blobs []payload.Listed }
 
-func (s *memorySpool) Add(page []Blob) error       { s.blobs = append(s.blobs, page...); return nil }
-func (s *memorySpool) All() iter.Seq2[Blob, error] { return each(s.blobs) }
+func (s *memorySpool) Add(page []payload.Listed) error {
+	s.blobs = append(s.blobs, page...)
+	return nil
+}
+func (s *memorySpool) All() iter.Seq2[payload.Listed, error] { return each(s.blobs) }
 
-func each(blobs []Blob) iter.Seq2[Blob, error] {
-	return func(yield func(Blob, error) bool) {
+func each(blobs []payload.Listed) iter.Seq2[payload.Listed, error] {
+	return func(yield func(payload.Listed, error) bool) {
 		for _, blob := range blobs {
 			if !yield(blob, nil) {
 				return
@@ -303,17 +309,19 @@ func each(blobs []Blob) iter.Seq2[Blob, error] {
 func (w *world) source() Source {
 	source := Source{Account: "https://a", ContainerName: container, Container: w, Spool: &memorySpool{}, Progress: &Progress{}}
 	for _, hub := range w.hubs {
-		source.Hubs = append(source.Hubs, Hub{ID: "id of " + hub.name, Name: hub.name, WritesHere: !hub.elsewhere, Reader: hub})
+		source.Hubs = append(source.Hubs, Hub{Ref: refOf(hub.name), WritesHere: !hub.elsewhere, Reader: hub})
 	}
 	return source
 }
 
-func orphansOf(t *testing.T, verdicts iter.Seq2[Judged, error]) (orphans []Blob) {
+func orphansOf(t *testing.T, verdicts iter.Seq2[Judged, error]) (orphans []payload.Listed) {
 	for blob, err := range verdicts {
 		require.NoError(t, err)
 		if blob.Verdict == Orphan {
-			orphans = append(orphans, blob.Blob)
+			orphans = append(orphans, blob.Listed)
 		}
 	}
 	return orphans
 }
+
+func refOf(name string) hub.Ref { return hub.Ref{ID: "id of " + name, Name: name} }

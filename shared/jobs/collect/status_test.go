@@ -1,4 +1,4 @@
-package setup
+package collect
 
 import (
 	"encoding/json"

@@ -1,4 +1,4 @@
-package collect
+package scan
 
 import (
 	"context"
@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/core/fault"
+	"sexton/shared/durable/payload"
+	"sexton/shared/durable/scheduler"
 )
 
 var week = Margin{Grace: DefaultGrace}
@@ -31,11 +33,11 @@ func (w *world) verdicts(t *testing.T, margin Margin) (*Pass, map[string]Verdict
 
 func (w *world) wait(span time.Duration) { w.now = w.now.Add(span) }
 
-// crowd adds finished instances of one instant.
-func (h *modelHub) crowd(ids ...string) (refs []ref) {
+// startAtOnce adds finished instances of one instant.
+func (h *modelHub) startAtOnce(ids ...string) (refs []ref) {
 	for _, id := range ids {
 		refs = append(refs, h.upload())
-		h.start(id, Completed).history = refs[len(refs)-1:]
+		h.start(id, scheduler.Completed).history = refs[len(refs)-1:]
 	}
 	return refs
 }
@@ -48,10 +50,10 @@ func TestVerdictsAndHorizon(t *testing.T) {
 		"notes.txt": NotPayload, strings.Repeat("A", 32): NotPayload, strings.Repeat("a", 33): NotPayload, strings.Repeat("g", 32): NotPayload,
 		strings.Repeat("1", 32): NotPayload, strings.Repeat("2", 32): Unmarked, strings.Repeat("3", 32): OtherOwner,
 	} {
-		w.put(Blob{Name: name, Plain: name[0] != '1', Owned: name[0] != '2', OtherOwner: name[0] == '3'})
+		w.put(payload.Listed{Name: name, Plain: name[0] != '1', Owned: name[0] != '2', OtherOwner: name[0] == '3'})
 		want[name] = verdict
 	}
-	eternal := hub.start("eternal", Running)
+	eternal := hub.start("eternal", scheduler.Running)
 	w.wait(day)
 	horizon := w.now
 	want[w.upload().name] = HeldBack
@@ -79,35 +81,39 @@ func TestDoubtEndsThePass(t *testing.T) {
 		arrange func(*modelHub)
 		want    fault.Cause
 	}{
-		"an unknown status":         {func(h *modelHub) { h.start("x", 8) }, UnknownStatus},
-		"a negative status":         {func(h *modelHub) { h.start("x", -1) }, UnknownStatus},
-		"a v3 token":                {func(h *modelHub) { h.start("x", Completed).history = text("blob:v3:x") }, UnknownToken},
-		"a v3 token in JSON":        {func(h *modelHub) { h.start("x", Completed).state = text(`["blob:v3:x"]`) }, UnknownToken},
-		"a v3 token in an entity":   {func(h *modelHub) { h.entities = []*modelEntity{{id: "@e", changed: h.now, state: text("blob:v3:x")}} }, UnknownToken},
-		"a wrapped v2 token":        {func(h *modelHub) { h.start("x", Completed).state = text("durabletask-payload:v2:e30") }, UnknownToken},
-		"a wrapper of nothing":      {func(h *modelHub) { h.start("x", Completed).state = text(wrappedPrefix + "e30") }, UnknownToken},
-		"text that is no token":     {func(h *modelHub) { h.start("x", Running).state = text(`"myblob:v3:x, blob:very"`) }, ""},
-		"no reference":              {func(h *modelHub) { h.instances[0].state = nil }, ""},
-		"no instance":               {func(h *modelHub) { h.instances = nil }, ""},
-		"only another container":    {func(h *modelHub) { h.instances[0].state = text("blob:v1:other:1") }, NoReference},
-		"elsewhere, with no token":  {func(h *modelHub) { h.elsewhere, h.instances[0].state = true, nil }, ""},
-		"elsewhere, with its token": {func(h *modelHub) { h.elsewhere, h.instances[0].state, h.instances[0].status = true, lose(h), Running }, ""},
-		"a lost input":              {func(h *modelHub) { h.start("x", Pending).state = lose(h) }, MissingBlob},
-		"a lost blob of a history":  {func(h *modelHub) { h.start("x", Suspended).history = lose(h) }, MissingBlob},
-		"a lost custom status":      {func(h *modelHub) { h.start("x", Running).state = lose(h) }, MissingBlob},
-		"a lost blob, Python's way": {func(h *modelHub) { h.start("x", Running).history = text(strconv.QuoteToASCII(lose(h)[0].text)) }, MissingBlob},
-		"a lost blob, Go's way":     {func(h *modelHub) { h.start("x", Running).state = text(inGoEnvelope(lose(h)[0])) }, MissingBlob},
-		"a live blob, Go's way":     {func(h *modelHub) { h.start("x", Running).state = text(inGoEnvelope(h.upload())) }, ""},
-		"a lost blob, finished":     {func(h *modelHub) { h.start("x", Failed).history = lose(h) }, ""},
-		"a lost blob in JSON":       {func(h *modelHub) { h.start("x", Running).history = []ref{inJSON(lose(h)[0])} }, ""},
-		"running with no history":   {func(h *modelHub) { h.start("x", Running).noHistory = true }, NoHistory},
-		"finished with no history":  {func(h *modelHub) { h.start("x", Failed).noHistory = true }, NoHistory},
-		"an instance with no time":  {func(h *modelHub) { h.start("x", Completed).created = time.Time{} }, NoTime},
+		"an unknown status":        {func(h *modelHub) { h.start("x", 8) }, UnknownStatus},
+		"a negative status":        {func(h *modelHub) { h.start("x", -1) }, UnknownStatus},
+		"a v3 token":               {func(h *modelHub) { h.start("x", scheduler.Completed).history = text("blob:v3:x") }, UnknownToken},
+		"a v3 token in JSON":       {func(h *modelHub) { h.start("x", scheduler.Completed).state = text(`["blob:v3:x"]`) }, UnknownToken},
+		"a v3 token in an entity":  {func(h *modelHub) { h.entities = []*modelEntity{{id: "@e", changed: h.now, state: text("blob:v3:x")}} }, UnknownToken},
+		"a wrapped v2 token":       {func(h *modelHub) { h.start("x", scheduler.Completed).state = text("durabletask-payload:v2:e30") }, UnknownToken},
+		"a wrapper of nothing":     {func(h *modelHub) { h.start("x", scheduler.Completed).state = text(wrappedPrefix + "e30") }, UnknownToken},
+		"text that is no token":    {func(h *modelHub) { h.start("x", scheduler.Running).state = text(`"myblob:v3:x, blob:very"`) }, ""},
+		"no reference":             {func(h *modelHub) { h.instances[0].state = nil }, ""},
+		"no instance":              {func(h *modelHub) { h.instances = nil }, ""},
+		"only another container":   {func(h *modelHub) { h.instances[0].state = text("blob:v1:other:1") }, NoReference},
+		"elsewhere, with no token": {func(h *modelHub) { h.elsewhere, h.instances[0].state = true, nil }, ""},
+		"elsewhere, with its token": {func(h *modelHub) {
+			h.elsewhere, h.instances[0].state, h.instances[0].status = true, lose(h), scheduler.Running
+		}, ""},
+		"a lost input":             {func(h *modelHub) { h.start("x", scheduler.Pending).state = lose(h) }, MissingBlob},
+		"a lost blob of a history": {func(h *modelHub) { h.start("x", scheduler.Suspended).history = lose(h) }, MissingBlob},
+		"a lost custom status":     {func(h *modelHub) { h.start("x", scheduler.Running).state = lose(h) }, MissingBlob},
+		"a lost blob, Python's way": {func(h *modelHub) {
+			h.start("x", scheduler.Running).history = text(strconv.QuoteToASCII(lose(h)[0].text))
+		}, MissingBlob},
+		"a lost blob, Go's way":     {func(h *modelHub) { h.start("x", scheduler.Running).state = text(inGoEnvelope(lose(h)[0])) }, MissingBlob},
+		"a live blob, Go's way":     {func(h *modelHub) { h.start("x", scheduler.Running).state = text(inGoEnvelope(h.upload())) }, ""},
+		"a lost blob, finished":     {func(h *modelHub) { h.start("x", scheduler.Failed).history = lose(h) }, ""},
+		"a lost blob in JSON":       {func(h *modelHub) { h.start("x", scheduler.Running).history = []ref{inJSON(lose(h)[0])} }, ""},
+		"running with no history":   {func(h *modelHub) { h.start("x", scheduler.Running).noHistory = true }, NoHistory},
+		"finished with no history":  {func(h *modelHub) { h.start("x", scheduler.Failed).noHistory = true }, NoHistory},
+		"an instance with no time":  {func(h *modelHub) { h.start("x", scheduler.Completed).created = time.Time{} }, NoTime},
 		"a lock with no time":       {func(h *modelHub) { h.entities = []*modelEntity{{id: "@e", locked: true}} }, NoTime},
-		"an ignored time filter":    {func(h *modelHub) { h.ignoresTime = true; h.wait(day); h.crowd("a", "b") }, Unsplittable},
-		"an ignored prefix":         {func(h *modelHub) { h.ignoresPrefix, h.tokens = true, tokenNever; h.crowd("b", "c") }, Unsplittable},
-		"a crowd beyond ASCII":      {func(h *modelHub) { h.pageCap = 2; h.crowd("b", "c", "é") }, ""},
-		"the same, with no tokens":  {func(h *modelHub) { h.pageCap, h.tokens = 2, tokenNever; h.crowd("é", "ö", "ü") }, Unsplittable},
+		"an ignored time filter":    {func(h *modelHub) { h.ignoresTime = true; h.wait(day); h.startAtOnce("a", "b") }, Unsplittable},
+		"an ignored prefix":         {func(h *modelHub) { h.ignoresPrefix, h.tokens = true, tokenNever; h.startAtOnce("b", "c") }, Unsplittable},
+		"a crowd beyond ASCII":      {func(h *modelHub) { h.pageCap = 2; h.startAtOnce("b", "c", "é") }, ""},
+		"the same, with no tokens":  {func(h *modelHub) { h.pageCap, h.tokens = 2, tokenNever; h.startAtOnce("é", "ö", "ü") }, Unsplittable},
 		"rows too large for a page": {func(h *modelHub) { h.tooLargeAbove = 1 }, fault.TooLarge},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -166,10 +172,10 @@ func TestTheSampleLeavesOutWhatItsHubsHaveLetGoOf(t *testing.T) {
 
 func TestWhatHoldsTheHorizon(t *testing.T) {
 	for name, arrange := range map[string]func(*modelHub){
-		"a pending instance":        func(h *modelHub) { h.start("holder", Pending) },
-		"a suspended instance":      func(h *modelHub) { h.start("holder", Suspended) },
-		"one that continued as new": func(h *modelHub) { h.start("holder", ContinuedAsNew) },
-		"a history with no start":   func(h *modelHub) { h.start("holder", Running).started = time.Time{} },
+		"a pending instance":        func(h *modelHub) { h.start("holder", scheduler.Pending) },
+		"a suspended instance":      func(h *modelHub) { h.start("holder", scheduler.Suspended) },
+		"one that continued as new": func(h *modelHub) { h.start("holder", scheduler.ContinuedAsNew) },
+		"a history with no start":   func(h *modelHub) { h.start("holder", scheduler.Running).started = time.Time{} },
 		"a locked entity":           func(h *modelHub) { h.entities = []*modelEntity{{id: "holder", changed: h.now, locked: true}} },
 		"an entity with a backlog":  func(h *modelHub) { h.entities = []*modelEntity{{id: "holder", changed: h.now, backlog: []ref{{}}}} },
 	} {
@@ -179,8 +185,8 @@ func TestWhatHoldsTheHorizon(t *testing.T) {
 		since := w.now
 		arrange(second)
 		w.wait(day)
-		first.start("later", Running)
-		second.start("later", Running)
+		first.start("later", scheduler.Running)
+		second.start("later", scheduler.Running)
 		w.wait(day)
 		pass, _ := w.verdicts(t, week)
 		assert.Equal(t, since.Add(-DefaultGrace), pass.Horizon, name)
@@ -194,11 +200,11 @@ func TestAnyFailedCallEndsThePass(t *testing.T) {
 			w := newWorld(1)
 			hub := w.addHub()
 			hub.pageCap, hub.tokens = 2, tokenAlways
-			hub.crowd("a", "ab")
+			hub.startAtOnce("a", "ab")
 			w.wait(day)
-			hub.start("pending", Pending)
+			hub.start("pending", scheduler.Pending)
 			w.wait(day)
-			running := hub.start("running", Running)
+			running := hub.start("running", scheduler.Running)
 			calls := 0
 			w.onCall = func(call string) error {
 				if call == "QueryInstances" && running.history == nil {
@@ -243,10 +249,10 @@ func TestTheSecondPass(t *testing.T) {
 	w := newWorld(1)
 	hub := w.addHub()
 	orphan, rewritten, restarted, disowned := w.upload(), w.upload(), w.upload(), w.upload()
-	purged := hub.crowd("purged")[0]
+	purged := hub.startAtOnce("purged")[0]
 	w.wait(20 * day)
 	late := w.upload()
-	failed := hub.start("failed", Failed)
+	failed := hub.start("failed", scheduler.Failed)
 	w.wait(20 * day)
 	first, _ := w.verdicts(t, week)
 	plan, planned := first.Plan(), orphansOf(t, first.Verdicts())
@@ -270,7 +276,7 @@ func TestTheSecondPass(t *testing.T) {
 	w.wait(time.Second)
 	for want, changes := range map[error][]func(*Source){
 		ErrOtherContainer: {func(s *Source) { s.Account = "https://b" }, func(s *Source) { s.ContainerName = "other" }},
-		ErrOtherHubs:      {func(s *Source) { s.Hubs[0].ID = "other" }, func(s *Source) { s.Hubs = append(s.Hubs, Hub{ID: "more"}) }},
+		ErrOtherHubs:      {func(s *Source) { s.Hubs[0].ID = "other" }, func(s *Source) { s.Hubs = append(s.Hubs, Hub{Ref: refOf("more")}) }},
 	} {
 		for _, change := range changes {
 			source := w.source()
@@ -280,16 +286,16 @@ func TestTheSecondPass(t *testing.T) {
 		}
 	}
 
-	change := func(r ref, edit func(*Blob)) {
+	change := func(r ref, edit func(*payload.Listed)) {
 		blob := w.blobs[r.name]
 		edit(&blob)
 		w.blobs[r.name] = blob
 	}
-	change(rewritten, func(b *Blob) { b.ETag = "new" })
-	change(disowned, func(b *Blob) { b.Owned = false })
+	change(rewritten, func(b *payload.Listed) { b.ETag = "new" })
+	change(disowned, func(b *payload.Listed) { b.Owned = false })
 	hub.instances = slices.Delete(hub.instances, 1, 2)
-	hub.start("again", Completed).state = []ref{restarted}
-	failed.status = Running
+	hub.start("again", scheduler.Completed).state = []ref{restarted}
+	failed.status = scheduler.Running
 	got, err := confirm(w.source())
 	require.NoError(t, err)
 	assert.Equal(t, map[string]Verdict{orphan.name: Orphan, restarted.name: Referenced, disowned.name: Unmarked, late.name: HeldBack}, got)

@@ -1,4 +1,4 @@
-package setup
+package collect
 
 import (
 	"bufio"
@@ -9,31 +9,37 @@ import (
 	"os"
 
 	"sexton/shared/core/fault"
-	"sexton/shared/jobs/collect"
+	"sexton/shared/durable/payload"
+	"sexton/shared/jobs/collect/scan"
 )
 
-// spool keeps a listing in a temporary file. It implements [collect.Spool].
+// spool keeps a listing in a temporary file. It implements [scan.Spool].
 type spool struct {
 	file    *os.File
 	encoder *gob.Encoder
 	pages   int
 }
 
-func newSpool() (*spool, error) {
+// withSpool gives a source a spool of its own, for one pass.
+func withSpool(source scan.Source) (_ scan.Source, closeSpool func(), err error) {
 	file, err := os.CreateTemp("", "sexton-listing-*")
 	if err != nil {
-		return nil, spoolFault(err)
+		return source, nil, spoolFault(err)
 	}
-	// Without a name it cannot outlive a killed process. Where that fails, close removes it.
+	// Without a name it cannot outlive a killed process. Where that fails, closeSpool removes it.
 	_ = os.Remove(file.Name())
-	return &spool{file: file, encoder: gob.NewEncoder(file)}, nil
+	source.Spool = &spool{file: file, encoder: gob.NewEncoder(file)}
+	return source, func() {
+		file.Close()
+		_ = os.Remove(file.Name()) // usually gone already
+	}, nil
 }
 
 func spoolFault(err error) error {
 	return fault.Wrap(err, &fault.Error{Service: "temporary folder", Cause: fault.LocalIO})
 }
 
-func (s *spool) Add(page []collect.Blob) error {
+func (s *spool) Add(page []payload.Listed) error {
 	s.pages++
 	if err := s.encoder.Encode(page); err != nil {
 		return spoolFault(err)
@@ -41,14 +47,14 @@ func (s *spool) Add(page []collect.Blob) error {
 	return nil
 }
 
-func (s *spool) All() iter.Seq2[collect.Blob, error] {
-	return func(yield func(collect.Blob, error) bool) {
+func (s *spool) All() iter.Seq2[payload.Listed, error] {
+	return func(yield func(payload.Listed, error) bool) {
 		decoder := gob.NewDecoder(bufio.NewReader(io.NewSectionReader(s.file, 0, math.MaxInt64)))
 		for range s.pages {
 			// Never reused: gob leaves a field alone whose value is zero, and so would keep another blob's.
-			var page []collect.Blob
+			var page []payload.Listed
 			if err := decoder.Decode(&page); err != nil {
-				yield(collect.Blob{}, spoolFault(err))
+				yield(payload.Listed{}, spoolFault(err))
 				return
 			}
 			for _, blob := range page {
@@ -58,9 +64,4 @@ func (s *spool) All() iter.Seq2[collect.Blob, error] {
 			}
 		}
 	}
-}
-
-func (s *spool) close() {
-	s.file.Close()
-	_ = os.Remove(s.file.Name()) // usually gone already
 }
