@@ -112,7 +112,7 @@ func TestDoubtEndsThePass(t *testing.T) {
 		"a lock with no time":       {func(h *modelHub) { h.entities = []*modelEntity{{id: "@e", locked: true}} }, NoTime},
 		"an ignored time filter":    {func(h *modelHub) { h.ignoresTime = true; h.wait(day); h.startAtOnce("a", "b") }, Unsplittable},
 		"an ignored prefix":         {func(h *modelHub) { h.ignoresPrefix, h.tokens = true, tokenNever; h.startAtOnce("b", "c") }, Unsplittable},
-		"a crowd beyond ASCII":      {func(h *modelHub) { h.pageCap = 2; h.startAtOnce("b", "c", "é") }, ""},
+		"a dense window, not ASCII": {func(h *modelHub) { h.pageCap = 2; h.startAtOnce("b", "c", "é") }, ""},
 		"the same, with no tokens":  {func(h *modelHub) { h.pageCap, h.tokens = 2, tokenNever; h.startAtOnce("é", "ö", "ü") }, Unsplittable},
 		"rows too large for a page": {func(h *modelHub) { h.tooLargeAbove = 1 }, fault.TooLarge},
 	} {
