@@ -39,15 +39,15 @@ type account struct {
 	tries    map[string]int
 }
 
-func outcome(cause payload.Cause, reach payload.Reach) payload.Outcome {
-	return payload.Outcome{Cause: cause, Reach: reach, ProvedOwned: true}
+func answered(cause payload.Cause) payload.Outcome {
+	return payload.Outcome{Cause: cause, Reach: payload.Answered, ProvedOwned: true}
 }
 
 func failure(cause fault.Cause, reach payload.Reach) payload.Outcome {
 	return payload.Outcome{Cause: payload.Cause(cause), Err: &fault.Error{Cause: cause}, Reach: reach, ProvedOwned: true}
 }
 
-var deleted = outcome(payload.Deleted, payload.Answered)
+var deleted = answered(payload.Deleted)
 
 func newDeletion(t *testing.T) (*account, *deletion) {
 	a := &account{t: t, answer: func(int, int) payload.Outcome { return deleted }, tries: map[string]int{}}
@@ -71,7 +71,9 @@ func withRecord(t *testing.T) (*account, *deletion) {
 	a, d := newDeletion(t)
 	a.host = blobserver.Start(blobserver.Options{})
 	t.Cleanup(a.host.Close)
-	a.store = state.Open(config.FromMap(map[string]string{"AzureWebJobsStorage": a.host.ConnectionString()}).Reader())
+	store, err := state.ReadPlace(config.FromMap(map[string]string{"AzureWebJobsStorage": a.host.ConnectionString()}).Reader(), state.Place{}).Open()
+	require.NoError(t, err)
+	a.store = store
 	t.Cleanup(a.store.Close)
 	d.deleter.Log = deletes.NewLog(a.store, 90, slog.New(slog.DiscardHandler))
 	t.Cleanup(d.deleter.Log.Close)
@@ -126,11 +128,11 @@ func TestOneBadBlobCostsOneBlob(t *testing.T) {
 	a.answer = func(blob, try int) payload.Outcome {
 		switch {
 		case blob == 0:
-			return outcome(payload.Leased, payload.Answered)
+			return answered(payload.Leased)
 		case blob == 1, blob == 2 && try == 1:
 			return failure(fault.Timeout, payload.AccountFailed)
 		case blob == 3:
-			return outcome(payload.Absent, payload.Answered)
+			return answered(payload.Absent)
 		case blob == 4:
 			panic("a defect")
 		}
@@ -164,7 +166,7 @@ func TestTheBudgetIsSpentAndNeverPassed(t *testing.T) {
 		inBubble(t, func(t *testing.T, a *account, d *deletion) {
 			a.answer = func(blob, _ int) payload.Outcome {
 				if blob%3 == 0 {
-					return outcome(payload.Leased, payload.Answered)
+					return answered(payload.Leased)
 				}
 				return deleted
 			}
