@@ -12,6 +12,7 @@ import (
 	"text/tabwriter"
 	"unicode/utf8"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
 	"github.com/mitchellh/go-wordwrap"
 
@@ -129,6 +130,9 @@ func Item(text string) string {
 	}
 	return text
 }
+
+// Word is [Item] for a command that is printed to be pasted.
+func Word(text string) string { return shellescape.Quote(Item(text)) }
 
 // CanAsk reports whether a person is there to answer [App.Confirm].
 func (a *App) CanAsk() bool { return progress.IsTerminal(a.Stdin) }

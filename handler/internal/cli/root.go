@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"sexton/handler/internal/job"
@@ -198,7 +197,7 @@ func (a *App) SettingsFlag() string {
 	if !a.settingsNamed {
 		return ""
 	}
-	return " --settings " + shellescape.Quote(a.settingsFile)
+	return " --settings " + Word(a.settingsFile)
 }
 
 // WarnOfMissingConfig says so if there is no sexton.yaml.

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
@@ -228,5 +227,5 @@ func (r applyReport) WriteText(w io.Writer) {
 
 func undoCommand(undo collect.Undo) string {
 	return fmt.Sprintf("sexton restore --hub %s --by %s --since %s --until %s",
-		shellescape.Quote(cli.Item(undo.RestoreHub)), deletes.ByCollect, undo.Since.Format(time.RFC3339), undo.Until.Format(time.RFC3339))
+		cli.Word(undo.RestoreHub), deletes.ByCollect, undo.Since.Format(time.RFC3339), undo.Until.Format(time.RFC3339))
 }

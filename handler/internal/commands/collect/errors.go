@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
 
 	"sexton/handler/internal/cli"
@@ -93,7 +92,7 @@ func describeSign(err error) string {
 	}
 	var names, flags []string
 	for _, hub := range others.Hubs {
-		names, flags = append(names, cli.Item(hub.Name)+" (id "+cli.Item(hub.ID)+")"), append(flags, "--retired-hub "+shellescape.Quote(cli.Item(hub.ID)))
+		names, flags = append(names, cli.Item(hub.Name)+" (id "+cli.Item(hub.ID)+")"), append(flags, "--retired-hub "+cli.Word(hub.ID))
 	}
 	return "the record has deletes in this container by a hub that is not configured, whose live blobs would look like orphans: " + strings.Join(names, ", ") + ".\n" +
 		"If it is in use, " + addTheHub + ".\n" +

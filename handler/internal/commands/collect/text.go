@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
@@ -111,5 +110,5 @@ func forShell(path string) string {
 	if strings.HasPrefix(path, "-") {
 		path = "./" + path
 	}
-	return shellescape.Quote(cli.Item(path))
+	return cli.Word(path)
 }

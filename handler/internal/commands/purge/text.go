@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
 
 	"sexton/handler/internal/cli"
@@ -88,9 +87,9 @@ func undoOf(a *cli.App, recorded purge.Recorded, by, hub string) string {
 	if recorded.Since.IsZero() {
 		return ""
 	}
-	command := fmt.Sprintf("sexton restore --by %s --since %s --until %s", shellescape.Quote(by), recorded.Since.Format(time.RFC3339), recorded.Until.Format(time.RFC3339))
+	command := fmt.Sprintf("sexton restore --by %s --since %s --until %s", cli.Word(by), recorded.Since.Format(time.RFC3339), recorded.Until.Format(time.RFC3339))
 	if hub != "" {
-		command += " --hub " + shellescape.Quote(hub)
+		command += " --hub " + cli.Word(hub)
 	}
 	return "To undo, while soft delete or versioning keeps the blobs:\n  " + command + a.SettingsFlag() + "\n"
 }
