@@ -21,7 +21,7 @@ import (
 var jobs = []cli.Job{purgecmd.Job, collectcmd.Job, sweepcmd.Job, erasecmd.Job}
 
 func main() {
-	tuneCollector()
+	tuneGC()
 	// Unless the signal is asked for, a write to a closed pipe ends the process halfway.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	environment := config.FromEnviron(os.Environ())
@@ -33,9 +33,9 @@ func main() {
 	os.Exit(app.Execute(cli.Signals(), jobs, os.Args[1:]))
 }
 
-// tuneCollector trades memory for processor time, since the live heap is small
+// tuneGC trades memory for processor time, since the live heap is small
 // and most garbage is an SDK's. Go's own variables still take precedence.
-func tuneCollector() {
+func tuneGC() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(400)
 	}

@@ -23,23 +23,24 @@ type Storage interface {
 // Deleter is the recorded delete, which the purge and the collector share.
 type Deleter struct {
 	Storage Storage
-	// Log is nil if the operator has turned the record off.
-	Log *Log
+	// Record is nil if the operator has turned the record off.
+	Record *Record
 	// Hub and By, a function or command, are whom the record names.
 	Hub     hub.Ref
 	By      string
 	Workers *parallel.Workers
 }
 
-// Delete writes the blobs into the record, deletes each under its ETag, and confirms
-// what became of them. If the record cannot be written, it sends no delete.
+// Delete writes the blobs as one page into the record, under deleted/ in the container sexton, and then
+// deletes each under its ETag. If the page cannot be written, it sends no delete. The outcomes
+// go into the same page in the background: [Record.Flush] waits for that.
 func (d Deleter) Delete(ctx context.Context, blobs []payload.Owned) []payload.Outcome {
 	ctx, cancel := context.WithTimeout(ctx, Deadline)
 	defer cancel()
-	if d.Log == nil || len(blobs) == 0 {
+	if d.Record == nil || len(blobs) == 0 {
 		return d.send(ctx, blobs)
 	}
-	recorded, err := d.Log.begin(ctx, d.Hub, d.By, blobs)
+	recorded, err := d.Record.begin(ctx, d.Hub, d.By, blobs)
 	if err != nil {
 		unrecorded := payload.RecordFailed(err)
 		unrecorded.ProvedOwned = true

@@ -62,7 +62,7 @@ type harness struct {
 	*testing.T
 	server *blobserver.Server
 	store  *state.Store
-	log    *Log
+	record *Record
 }
 
 func start(t *testing.T) harness {
@@ -70,19 +70,19 @@ func start(t *testing.T) harness {
 	server := blobserver.Start(blobserver.Options{})
 	t.Cleanup(server.Close)
 	store := storeIn(t, server)
-	log := NewLog(store, 90, slog.New(slog.DiscardHandler))
-	t.Cleanup(log.Close)
-	return harness{t, server, store, log}
+	record := NewRecord(store, 90, slog.New(slog.DiscardHandler))
+	t.Cleanup(record.Close)
+	return harness{t, server, store, record}
 }
 
 func (h harness) deleteIn(storage account, hub hub.Ref, blobs ...payload.Owned) []payload.Outcome {
-	return Deleter{Storage: storage, Log: h.log, Hub: hub, By: "drain"}.Delete(h.Context(), blobs)
+	return Deleter{Storage: storage, Record: h.record, Hub: hub, By: "drain"}.Delete(h.Context(), blobs)
 }
 
 // delete also waits for the confirmation.
 func (h harness) delete(hub hub.Ref, blobs ...payload.Owned) {
 	h.deleteIn(account{}, hub, blobs...)
-	require.NoError(h, h.log.Flush(h.Context()))
+	require.NoError(h, h.record.Flush(h.Context()))
 }
 
 func (h harness) read(filter Filter) (entries []Entry) {
@@ -126,7 +126,7 @@ func TestBothWritesKeepTheirFormat(t *testing.T) {
 		name, begun = h.onlyPage()
 		requests = h.server.Requests()
 	})}, prod, blobs...)
-	require.NoError(t, h.log.Flush(t.Context()))
+	require.NoError(t, h.record.Flush(t.Context()))
 	assert.Regexp(t, `^deleted/\d{8}T\d{6}Z-[0-9a-f]{12}-[A-Z2-7]{26}\.90d\.json$`, name)
 	assert.JSONEq(t, h.golden("v1-begun-with-etags"), string(begun.Content))
 	assert.Equal(t, requests+1, h.server.Requests())
@@ -202,8 +202,8 @@ func TestALostAnswerIsNoFailure(t *testing.T) {
 func TestAFailedConfirmationIsToldAndLeavesTheNamesOnRecord(t *testing.T) {
 	h := start(t)
 	h.deleteIn(account{before: func() { h.server.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationFailure")) }}, prod, blobs...)
-	assert.Equal(t, fault.Denied, fault.Of(h.log.Flush(t.Context())).Cause)
-	require.NoError(t, h.log.Flush(t.Context()))
+	assert.Equal(t, fault.Denied, fault.Of(h.record.Flush(t.Context())).Cause)
+	require.NoError(t, h.record.Flush(t.Context()))
 	h.server.SetHook(nil)
 	_, stored := h.onlyPage()
 	assert.JSONEq(t, h.golden("v1-begun-with-etags"), string(stored.Content))
@@ -263,10 +263,10 @@ func TestAPageExpiresAfterItsOwnDaysAndTheSettings(t *testing.T) {
 	const day = 24 * time.Hour
 	h := start(t)
 	for _, days := range []int{10, 90, 365} {
-		log := NewLog(h.store, days, slog.New(slog.DiscardHandler))
-		defer log.Close()
-		Deleter{Storage: account{}, Log: log, Hub: prod, By: "drain"}.Delete(t.Context(), []payload.Owned{named(fmt.Sprint(days))})
-		require.NoError(t, log.Flush(t.Context()))
+		record := NewRecord(h.store, days, slog.New(slog.DiscardHandler))
+		defer record.Close()
+		Deleter{Storage: account{}, Record: record, Hub: prod, By: "drain"}.Delete(t.Context(), []payload.Owned{named(fmt.Sprint(days))})
+		require.NoError(t, record.Flush(t.Context()))
 	}
 	released := namesFrom(time.Now()) + "-d407ad901895-A.json"
 	h.server.Put(state.Container, released, blobserver.Blob{Content: []byte(h.golden("v1-begun"))})
@@ -276,11 +276,11 @@ func TestAPageExpiresAfterItsOwnDaysAndTheSettings(t *testing.T) {
 	}
 	leftAfter := func(wait time.Duration) []string {
 		h.server.Advance(wait)
-		log := NewLog(h.store, 90, slog.New(slog.DiscardHandler))
-		defer log.Close()
-		require.NoError(t, log.Expire(t.Context()))
+		record := NewRecord(h.store, 90, slog.New(slog.DiscardHandler))
+		defer record.Close()
+		require.NoError(t, record.Expire(t.Context()))
 		requests := h.server.Requests()
-		require.NoError(t, log.Expire(t.Context()))
+		require.NoError(t, record.Expire(t.Context()))
 		assert.Equal(t, requests, h.server.Requests(), "once an hour is enough")
 		return h.names(Filter{})
 	}

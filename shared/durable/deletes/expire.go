@@ -21,48 +21,48 @@ const (
 // pageNameParts gives a page's time and, unless an earlier release wrote it, its days.
 var pageNameParts = regexp.MustCompile(`^` + Prefix + `(\d{8}T\d{6}Z)-[^./]+(?:\.(\d{1,5})d)?\.json$`)
 
-// Expire deletes the pages that are older than both this Log's days and their own,
+// Expire deletes the pages that are older than both this Record's days and their own,
 // by storage's clock. It does nothing if it has finished within the last hour.
-func (l *Log) Expire(ctx context.Context) error {
-	if !l.setExpired(time.Now()) {
+func (r *Record) Expire(ctx context.Context) error {
+	if !r.setExpired(time.Now()) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, expireFor)
 	defer cancel()
-	err := l.expire(ctx)
+	err := r.expire(ctx)
 	if ctx.Err() != nil {
-		l.setExpired(time.Time{})
+		r.setExpired(time.Time{})
 		return nil
 	}
 	return err
 }
 
 // setExpired reports false, and changes nothing, if at is too soon after the last time.
-func (l *Log) setExpired(at time.Time) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !at.IsZero() && at.Sub(l.expired) < expireEvery {
+func (r *Record) setExpired(at time.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !at.IsZero() && at.Sub(r.expired) < expireEvery {
 		return false
 	}
-	l.expired = at
+	r.expired = at
 	return true
 }
 
-func (l *Log) expire(ctx context.Context) error {
-	now, err := l.store.Now(ctx)
+func (r *Record) expire(ctx context.Context) error {
+	now, err := r.store.Now(ctx)
 	if err != nil {
 		return err
 	}
 	expired := func(yield func(string) bool) {
-		for name, listErr := range l.store.Names(ctx, Prefix) {
-			if err = listErr; err != nil || name >= namesFrom(now.AddDate(0, 0, -l.keepDays)) || (hasExpired(name, l.keepDays, now) && !yield(name)) {
+		for name, listErr := range r.store.Names(ctx, Prefix) {
+			if err = listErr; err != nil || name >= namesFrom(now.AddDate(0, 0, -r.keepDays)) || (hasExpired(name, r.keepDays, now) && !yield(name)) {
 				return
 			}
 		}
 	}
 	deleteErr := parallel.Each(ctx, expired, state.ReadsAtOnce, func(ctx context.Context, name string) error {
 		// Another process may have deleted the page first.
-		if err := l.store.Delete(ctx, name, state.AnyRevision); !fault.Is(err, fault.Changed) {
+		if err := r.store.Delete(ctx, name, state.AnyRevision); !fault.Is(err, fault.Changed) {
 			return err
 		}
 		return nil

@@ -9,7 +9,8 @@ import (
 const (
 	markerName  = "managed_by"
 	markerValue = "dts"
-	// goSDKMarker is metadata that the Go SDK writes in place of the marker.
+	// goSDKMarker is metadata that the Go SDK writes in place of the marker. It proves
+	// nothing unless the operator lists it in PAYLOAD_EXTRA_MARKERS.
 	goSDKMarker = "durabletask_sha256"
 	// folderMarker is metadata of a Data Lake folder, which can be named like a payload.
 	folderMarker = "hdi_isfolder"
@@ -38,7 +39,7 @@ func (s *Store) owns(at location, metadata map[string]*string) bool {
 	if marking := s.markingOf(metadata); marking != unmarked {
 		return marking == markedOurs
 	}
-	// The operator's statement is about one container, never one that a setting adds.
+	// PAYLOAD_UNMARKED=delete holds for the payload account's own container, never for an added account or container.
 	stated := s.unmarked == DeleteUnmarked && at.account == 0 && at.container == s.scope.container
 	return stated && namedLikePayload(at.name, metadata)
 }

@@ -36,13 +36,13 @@ var deleteRetries = retry.Policy{FirstPause: 500 * time.Millisecond, LongestPaus
 // deleteOrphans deletes what both passes have agreed on, and accounts for it in r.
 func (j *Job) deleteOrphans(ctx context.Context, orphans iter.Seq2[payload.Listed, error], margin scan.Margin, options ApplyOptions, r *ApplyResult) error {
 	// The record is the way back, so it too must outlast the signal delay.
-	record := deletes.NewLog(j.stores[0], max(j.keepDays, int(margin.SignalDelay/day)+1), slog.New(slog.DiscardHandler))
+	record := deletes.NewRecord(j.stores[0], max(j.keepDays, int(margin.SignalDelay/day)+1), slog.New(slog.DiscardHandler))
 	defer record.Close()
 	workers := parallel.NewWorkers(deletesAtOnce)
 	defer workers.Close()
 	j.Progress.Begin(scan.Deleting, "", min(r.NotTried, cmp.Or(int64(options.MaxDeletes), r.NotTried)))
 	d := &deletion{
-		job: j, deleter: deletes.Deleter{Storage: j.payloads, Log: record, By: deletes.ByCollect, Workers: workers},
+		job: j, deleter: deletes.Deleter{Storage: j.payloads, Record: record, By: deletes.ByCollect, Workers: workers},
 		budget: pace.NewBudget(int64(options.MaxDeletes)), limiter: pace.Limiter(options.DeleteRate, maxBatch), retries: deleteRetries, result: r,
 	}
 	err := d.run(ctx, orphans)

@@ -75,8 +75,8 @@ func withRecord(t *testing.T) (*account, *deletion) {
 	require.NoError(t, err)
 	a.store = store
 	t.Cleanup(a.store.Close)
-	d.deleter.Log = deletes.NewLog(a.store, 90, slog.New(slog.DiscardHandler))
-	t.Cleanup(d.deleter.Log.Close)
+	d.deleter.Record = deletes.NewRecord(a.store, 90, slog.New(slog.DiscardHandler))
+	t.Cleanup(d.deleter.Record.Close)
 	d.retries.FirstPause, d.retries.LongestPause = time.Millisecond, time.Millisecond
 	return a, d
 }
@@ -92,7 +92,7 @@ func (a *account) readRecord() map[string][]bool {
 }
 
 func (a *account) finalRecord(d *deletion) map[string][]bool {
-	require.NoError(a.t, d.deleter.Log.Flush(a.t.Context()))
+	require.NoError(a.t, d.deleter.Record.Flush(a.t.Context()))
 	return a.readRecord()
 }
 

@@ -28,15 +28,15 @@ const (
 	Failed       Ending = "failed"
 )
 
-// DrainSummary counts each row once, by its last outcome.
+// DrainSummary counts each tombstone once, by its last outcome.
 type DrainSummary struct {
 	Ending Ending `json:"ending,omitempty"`
 	dispositions.Tally
-	// Unreported rows have an outcome that the scheduler did not take.
+	// Unreported tombstones have an outcome that the scheduler did not take.
 	Unreported int `json:"unreported"`
-	// Approximate says that too many rows failed to remember each, and some came again.
+	// Approximate says that too many tombstones failed to remember each, and some came again.
 	Approximate bool `json:"approximate,omitempty"`
-	// Starved says that failing rows filled the window, so more may be due behind them.
+	// Starved says that failing tombstones filled the window, so more may be due behind them.
 	Starved bool `json:"starved,omitempty"`
 }
 

@@ -11,15 +11,15 @@ import (
 	"sexton/shared/jobs/purge/dispositions"
 )
 
-// maxRemembered bounds the memory of a drain's failing rows.
+// maxRemembered bounds the memory of a drain's failing tombstones.
 const maxRemembered = 1 << 16
 
-// failingRows counts the rows whose last outcome was a retry, and knows them when
+// failingTombstones counts the tombstones whose last outcome was a retry, and knows them when
 // they come again. Past maxRemembered it keeps an ever thinner sample, chosen by
-// hash. The counts stay exact for as long as no row comes again.
-type failingRows struct {
+// hash. The counts stay exact for as long as no tombstone comes again.
+type failingTombstones struct {
 	seed maphash.Seed
-	// One row in 2^thinning is in the sample.
+	// One tombstone in 2^thinning is in the sample.
 	thinning int
 	sample   map[uint64]payload.Cause
 	causes   map[payload.Cause]int64
@@ -27,20 +27,20 @@ type failingRows struct {
 	estimated bool
 }
 
-func newFailingRows() *failingRows {
-	return &failingRows{seed: maphash.MakeSeed(), sample: map[uint64]payload.Cause{}, causes: map[payload.Cause]int64{}}
+func newFailingTombstones() *failingTombstones {
+	return &failingTombstones{seed: maphash.MakeSeed(), sample: map[uint64]payload.Cause{}, causes: map[payload.Cause]int64{}}
 }
 
 // key leaves out what a retry changes: the revision, and the key that may hold it.
-func (f *failingRows) key(tombstone scheduler.Tombstone) uint64 {
+func (f *failingTombstones) key(tombstone scheduler.Tombstone) uint64 {
 	tombstone.ID.Key, tombstone.ID.Revision = "", 0
 	return maphash.Comparable(f.seed, tombstone)
 }
 
-func (f *failingRows) sampled(key uint64) bool { return bits.TrailingZeros64(key) >= f.thinning }
+func (f *failingTombstones) sampled(key uint64) bool { return bits.TrailingZeros64(key) >= f.thinning }
 
-// anyFresh reports whether one of the rows is known not to have failed before.
-func (f *failingRows) anyFresh(tombstones []scheduler.Tombstone) bool {
+// anyFresh reports whether one of the tombstones is known not to have failed before.
+func (f *failingTombstones) anyFresh(tombstones []scheduler.Tombstone) bool {
 	return slices.ContainsFunc(tombstones, func(tombstone scheduler.Tombstone) bool {
 		key := f.key(tombstone)
 		_, failed := f.sample[key]
@@ -48,8 +48,8 @@ func (f *failingRows) anyFresh(tombstones []scheduler.Tombstone) bool {
 	})
 }
 
-// note takes a row's latest outcome in place of any earlier one.
-func (f *failingRows) note(tombstone scheduler.Tombstone, outcome payload.Outcome) {
+// note takes a tombstone's latest outcome in place of any earlier one.
+func (f *failingTombstones) note(tombstone scheduler.Tombstone, outcome payload.Outcome) {
 	key := f.key(tombstone)
 	if earlier, failed := f.sample[key]; failed {
 		f.causes[earlier] -= 1 << f.thinning
@@ -69,14 +69,14 @@ func (f *failingRows) note(tombstone scheduler.Tombstone, outcome payload.Outcom
 	}
 }
 
-// count estimates how many rows are failing.
-func (f *failingRows) count() int { return len(f.sample) << f.thinning }
+// count estimates how many tombstones are failing.
+func (f *failingTombstones) count() int { return len(f.sample) << f.thinning }
 
-// addTo never lets an estimate claim that no row of a cause is left.
-func (f *failingRows) addTo(tally *dispositions.Tally) {
-	for cause, rows := range f.causes {
-		if rows > 0 || f.estimated {
-			tally.Causes[cause] += max(rows, 1)
+// addTo never lets an estimate claim that no tombstone of a cause is left.
+func (f *failingTombstones) addTo(tally *dispositions.Tally) {
+	for cause, tombstones := range f.causes {
+		if tombstones > 0 || f.estimated {
+			tally.Causes[cause] += max(tombstones, 1)
 		}
 	}
 }

@@ -101,7 +101,7 @@ func (d *hubDrain) deleteAndReport(ctx, running context.Context, tombstones []sc
 		var batch, done dispositions.Batch
 		if !d.hub.fetcher.slots.with(running, len(tombstones), func() {
 			batch = d.hub.checkAndDelete(ctx, status.Drain, tombstones, d.hub.payloads.Check).Join(known)
-			d.hub.listLeftovers(ctx, batch)
+			d.hub.recordLeftovers(ctx, batch)
 			logKept(ctx, d.log, batch)
 		}) {
 			return nil

@@ -38,7 +38,7 @@ func (d *hubDrain) deleteWithinLimit(ctx, running context.Context, tombstones []
 		_, _, err := d.deleteAndReport(ctx, running, tombstones, dispositions.Batch{})
 		return err
 	}
-	// The stall check must see that these rows are waiting.
+	// The stall check must see that these tombstones are waiting.
 	defer d.progress.end(d.progress.begin(tombstones))
 	read, err := d.readAhead(ctx, running, tombstones)
 	if err != nil {

@@ -10,27 +10,27 @@ import (
 )
 
 const (
-	// stallAfter is how long a drain goes on without meeting a new row or resolving one.
+	// stallAfter is how long a drain goes on without meeting a new tombstone or resolving one.
 	stallAfter = 3 * time.Second
-	// extraRounds is how often the failing rows may all come round meanwhile.
+	// extraRounds is how often the failing tombstones may all come round meanwhile.
 	extraRounds = 2
 )
 
 // drainProgress tells a drain that gets somewhere from one that only meets the
-// same failing rows again, or an outage.
+// same failing tombstones again, or an outage.
 type drainProgress struct {
 	mu         sync.Mutex
 	resolved   dispositions.Tally
-	failing    *failingRows
+	failing    *failingTombstones
 	unreported int
 
 	busy, busyFresh       int
 	lastActive, lastFresh time.Time
-	repeats               int // rows met again since the last fresh one
+	repeats               int // tombstones met again since the last fresh one
 
 	answered    bool
 	outage      *fault.Error
-	outageRows  int // rows in a row that were given up to an outage
+	outageBlobs int // tombstones in a row that were given up to an outage
 	outageSince time.Time
 
 	waitingFor *fault.Error
@@ -38,10 +38,10 @@ type drainProgress struct {
 }
 
 func newDrainProgress() *drainProgress {
-	return &drainProgress{resolved: dispositions.NewTally(), failing: newFailingRows()}
+	return &drainProgress{resolved: dispositions.NewTally(), failing: newFailingTombstones()}
 }
 
-// begin reports whether a batch holds a row that has not failed before.
+// begin reports whether a batch holds a tombstone that has not failed before.
 func (p *drainProgress) begin(tombstones []scheduler.Tombstone) (fresh bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -64,7 +64,7 @@ func (p *drainProgress) end(fresh bool) {
 }
 
 // heard notes what one try of a batch shows of storage. A later try holds only
-// the rows that failed, so only a first try can show that all do.
+// the tombstones that failed, so only a first try can show that all do.
 func (p *drainProgress) heard(batch dispositions.Batch, firstTry bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -74,7 +74,7 @@ func (p *drainProgress) heard(batch dispositions.Batch, firstTry bool) {
 			p.outageSince = time.Now()
 		}
 	case batch.Answered():
-		p.answered, p.outageRows, p.outageSince = true, 0, time.Time{}
+		p.answered, p.outageBlobs, p.outageSince = true, 0, time.Time{}
 	}
 }
 
@@ -85,7 +85,7 @@ func (p *drainProgress) outageBegan() time.Time {
 	return p.outageSince
 }
 
-// count takes the last outcomes of some rows.
+// count takes the last outcomes of some tombstones.
 func (p *drainProgress) count(batch dispositions.Batch, unreported int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -103,15 +103,15 @@ func (p *drainProgress) count(batch dispositions.Batch, unreported int) {
 }
 
 // judge returns an error once a whole window has been given up to an outage:
-// going on would only defer every row of the ledger.
+// going on would only defer every tombstone of the ledger.
 func (p *drainProgress) judge(batch dispositions.Batch) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if outage := batch.Outage(); outage != nil {
 		_, failed := batch.Results()
-		p.outage, p.outageRows = outage, p.outageRows+len(failed)
+		p.outage, p.outageBlobs = outage, p.outageBlobs+len(failed)
 	}
-	if p.outageRows >= scheduler.MaxWindow {
+	if p.outageBlobs >= scheduler.MaxWindow {
 		return p.outage
 	}
 	return nil

@@ -217,7 +217,7 @@ func TestBlobsThatAlwaysFailDoNotHoldADrainUp(t *testing.T) {
 
 func TestFailingRowsAreCountedInBoundedMemory(t *testing.T) {
 	const rows = 3 * maxRemembered
-	failing, all := newFailingRows(), tombstones(rows)
+	failing, all := newFailingTombstones(), tombstones(rows)
 	counted := func() int64 {
 		tally := dispositions.NewTally()
 		failing.addTo(&tally)

@@ -150,7 +150,7 @@ func (r *fetchRun) loop(ctx context.Context) error {
 		}
 		unpublished, turnover := r.window.advance(due)
 		interval, moved = nextInterval(interval, turnover), moved || turnover > 0
-		r.summary.Stuck = r.summary.Full && !moved && r.summary.Fetches > readsOfARow
+		r.summary.Stuck = r.summary.Full && !moved && r.summary.Fetches > fetchesPerTombstone
 		if r.drain != nil && r.drain.progress.stalled(began, unpublished) {
 			return nil
 		}

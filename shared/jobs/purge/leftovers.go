@@ -81,10 +81,10 @@ type leftoversHub struct {
 	id    string
 	scope payload.Scope
 	// err, once set, is the outcome of all further entries.
-	err        error
-	answered   bool
-	outage     *fault.Error
-	outageRows int
+	err         error
+	answered    bool
+	outage      *fault.Error
+	outageBlobs int
 }
 
 func (h *leftoversHub) failure() error {
@@ -184,11 +184,11 @@ func (h *leftoversHub) noteHealth(batch dispositions.Batch) {
 	outage := batch.Outage()
 	if outage == nil {
 		if batch.Answered() {
-			h.answered, h.outageRows = true, 0
+			h.answered, h.outageBlobs = true, 0
 		}
 		return
 	}
-	if h.outage, h.outageRows = outage, h.outageRows+len(batch.Outcomes); h.outageRows >= scheduler.MaxWindow {
+	if h.outage, h.outageBlobs = outage, h.outageBlobs+len(batch.Outcomes); h.outageBlobs >= scheduler.MaxWindow {
 		h.err = outage
 	}
 }

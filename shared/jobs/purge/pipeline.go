@@ -21,9 +21,11 @@ import (
 	"sexton/shared/jobs/purge/status"
 )
 
-// This file has a tombstone's way, in order: fetch, publish, check, record, delete, report.
-// Under the Functions host a queue lies before the check and another before the report.
-// A drain, and a fetcher without queues, take the same steps in one process.
+// This file has a tombstone's way, in order: fetch, publish, check, record, delete, record
+// the leftovers, report. Under the Functions host, functions/fetcher calls [Hub.Fetch],
+// functions/deleter takes the deletes queue to [Hub.Delete], and functions/aggregator takes
+// the results queue to [Hub.Report]. A fetcher without queues calls all three. A drain
+// (drain_hub.go) takes the steps of Delete itself, since it retries before it reports.
 
 const (
 	// checkDeadline is the time for reading one blob. A batch's blobs are read
@@ -107,12 +109,11 @@ func (h *Hub) Fetch(ctx context.Context, log *slog.Logger, queues *queue.Sender,
 	budget, cancel := context.WithTimeout(ctx, h.tuning.RunBudget)
 	defer cancel()
 	run := &publisher{hub: h, log: log, queues: queues, running: budget}
-	var summary FetchSummary
+	var publish, overflow Publish = run.publish, run.deleteAndReport
 	if queues == nil {
-		summary, err = h.fetcher.Run(budget, run.settle, nil)
-	} else {
-		summary, err = h.fetcher.Run(budget, run.publish, run.settle)
+		publish, overflow = run.deleteAndReport, nil
 	}
+	summary, err := h.fetcher.Run(budget, publish, overflow)
 	fetched := Fetched{FetchSummary: summary, Tally: run.tally, Reports: run.reports}
 	h.metrics.count(h.Config.Name, fetched)
 	// A run that was stopped before any answer has learnt nothing, so the last state stands.
@@ -149,18 +150,18 @@ type publisher struct {
 	reports ReportSummary
 }
 
-// publish sends a message for each tombstone, and settles the rare one that no message can carry.
+// publish sends a message for each tombstone, and itself deletes the rare one that no message can carry.
 func (p *publisher) publish(ctx context.Context, tombstones []scheduler.Tombstone) error {
 	fitting, unfit := queue.Partition(tombstones)
 	if err := p.queues.SendTombstones(ctx, p.hub.QueueID(), p.hub.tuning, fitting); err != nil || unfit == nil {
 		return err
 	}
-	return p.settle(ctx, unfit)
+	return p.deleteAndReport(ctx, unfit)
 }
 
-// settle deletes and reports without a queue. Like the deleter it holds an outage's results
+// deleteAndReport uses no queue. Like the deleter it holds an outage's results
 // back, here until the error backoff or the run ends, so that an outage cannot become a tight loop.
-func (p *publisher) settle(ctx context.Context, tombstones []scheduler.Tombstone) error {
+func (p *publisher) deleteAndReport(ctx context.Context, tombstones []scheduler.Tombstone) error {
 	var batch dispositions.Batch
 	if !p.hub.fetcher.slots.with(p.running, len(tombstones), func() { batch = p.hub.Delete(ctx, p.log, ByFetcher, tombstones) }) {
 		return nil // the next run fetches them again
@@ -187,7 +188,7 @@ func (h *Hub) QueueID() queue.Hub { return queue.Hub(h.Config.ID()) }
 // the batch ready to be reported. By names the function or command.
 func (h *Hub) Delete(ctx context.Context, log *slog.Logger, by string, tombstones []scheduler.Tombstone) dispositions.Batch {
 	batch := h.checkAndDelete(ctx, by, tombstones, h.payloads.Check)
-	h.listLeftovers(ctx, batch)
+	h.recordLeftovers(ctx, batch)
 	logKept(ctx, log, batch)
 	h.Status.Count(by, batch, h.tuning.ErrorBackoff)
 	return batch
@@ -224,7 +225,7 @@ func (h *Hub) checkAndDelete(ctx context.Context, by string, tombstones []schedu
 	batch, owned := checkAll(ctx, h.workers, tombstones, check)
 	deleter := deletes.Deleter{Storage: h.payloads, Hub: h.Config.Ref(), By: by, Workers: h.workers}
 	if h.tuning.RecordDeletes {
-		deleter.Log = h.container.Record
+		deleter.Record = h.container.Record
 	}
 	deleted := deleter.Delete(ctx, owned)
 	for i, outcome := range batch.Outcomes {
@@ -235,8 +236,9 @@ func (h *Hub) checkAndDelete(ctx context.Context, by string, tombstones []schedu
 	return batch
 }
 
-// listLeftovers turns leftovers into retries unless they are on record: their tombstones are the only other record.
-func (h *Hub) listLeftovers(ctx context.Context, batch dispositions.Batch) {
+// recordLeftovers lists the blobs that stay although their tombstones will go.
+// If that fails it makes their outcomes retries, since the tombstones are the only other record.
+func (h *Hub) recordLeftovers(ctx context.Context, batch dispositions.Batch) {
 	var staying []leftovers.Leftover
 	for i, outcome := range batch.Outcomes {
 		if outcome.ContainerMissing() {

@@ -54,7 +54,7 @@ func report(ctx context.Context, log *slog.Logger, reporter Reporter, results []
 	for _, contract := range []scheduler.Contract{scheduler.Released, scheduler.Draft} {
 		for _, call := range callsOf(contract, distinct) {
 			if err := run.report(ctx, contract, call); err != nil {
-				// The other contract's rows may still get through.
+				// The other contract's tombstones may still get through.
 				if firstErr == nil {
 					firstErr = err
 				}

@@ -68,19 +68,19 @@ type rateLimit [2]*rate.Limiter
 func (l rateLimit) chunkSize() int { return min(l[0].Burst(), l[1].Burst()) }
 
 // wait returns when it is the turn of that many tombstones, or with the error of ctx.
-func (l rateLimit) wait(ctx context.Context, rows int) error {
-	return cmp.Or(pace.Wait(ctx, l[0], rows), pace.Wait(ctx, l[1], rows))
+func (l rateLimit) wait(ctx context.Context, tombstones int) error {
+	return cmp.Or(pace.Wait(ctx, l[0], tombstones), pace.Wait(ctx, l[1], tombstones))
 }
 
-// reserve takes a turn for the rows if it comes within longestWait.
-func (l rateLimit) reserve(rows int, longestWait time.Duration) (wait time.Duration, reserved bool) {
+// reserve takes a turn for the tombstones if it comes within longestWait.
+func (l rateLimit) reserve(tombstones int, longestWait time.Duration) (wait time.Duration, reserved bool) {
 	now := time.Now()
 	for _, limiter := range l {
-		if limiter.Limit() != rate.Inf && limiter.TokensAt(now.Add(longestWait)) < float64(rows) {
+		if limiter.Limit() != rate.Inf && limiter.TokensAt(now.Add(longestWait)) < float64(tombstones) {
 			return 0, false
 		}
 	}
-	return max(l[0].ReserveN(now, rows).DelayFrom(now), l[1].ReserveN(now, rows).DelayFrom(now)), true
+	return max(l[0].ReserveN(now, tombstones).DelayFrom(now), l[1].ReserveN(now, tombstones).DelayFrom(now)), true
 }
 
 // blobSlots bounds the blobs that a hub, and all hubs, delete at once in the fetcher's process.

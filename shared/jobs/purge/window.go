@@ -9,7 +9,7 @@ import (
 	"sexton/shared/durable/scheduler"
 )
 
-// window remembers which rows of the latest fetch are published. A row that
+// window remembers which tombstones of the latest fetch are published. A tombstone that
 // leaves the fetch is forgotten, so its size never passes one fetch.
 type window struct {
 	redeliverAfter time.Duration
@@ -32,9 +32,9 @@ func newWindow(redeliverAfter time.Duration) *window {
 	return &window{redeliverAfter: redeliverAfter, publishedAt: map[scheduler.TombstoneID]time.Time{}, spare: map[scheduler.TombstoneID]time.Time{}}
 }
 
-// advance moves to a new fetch and returns the rows to publish: those that are
+// advance moves to a new fetch and returns the tombstones to publish: those that are
 // new, whose send failed, or that are due for redelivery. Turnover is the share
-// of the published rows that have left the window.
+// of the published tombstones that have left the window.
 func (w *window) advance(due []scheduler.Tombstone) (unpublished []scheduler.Tombstone, turnover float64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -133,13 +133,13 @@ func (c *clampWatch) clamped(due []scheduler.Tombstone) bool {
 	c.tokens, c.repeats = tokens, c.repeats+1
 	refilled := len(due) > handful && c.refills >= refillsOfAClamp
 	// Tombstones that come straight back after a retry never show what is behind them.
-	unmoving := len(due) >= likelyClamp && c.repeats > readsOfARow && !c.shrank
+	unmoving := len(due) >= likelyClamp && c.repeats > fetchesPerTombstone && !c.shrank
 	return refilled || unmoving
 }
 
 const (
-	// readsOfARow is how many fetches may return a tombstone, on average.
-	readsOfARow = 5
+	// fetchesPerTombstone is how many fetches may return a tombstone, on average.
+	fetchesPerTombstone = 5
 	// paceGain is how strongly one fetch changes the interval.
 	paceGain = 0.15
 
@@ -164,6 +164,6 @@ func nextInterval(last time.Duration, turnover float64) time.Duration {
 	if turnover == 1 {
 		longest = resumeInterval
 	}
-	next := time.Duration(float64(last) * math.Exp(paceGain*(1-readsOfARow*turnover)))
+	next := time.Duration(float64(last) * math.Exp(paceGain*(1-fetchesPerTombstone*turnover)))
 	return min(max(next, shortestInterval), longest)
 }

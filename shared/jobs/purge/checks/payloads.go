@@ -64,7 +64,9 @@ func (h hubCheck) judgeTombstones(batch dispositions.Batch) []doctor.Finding {
 		return []doctor.Finding{tokensCheck.Unknown(nothing), scopeCheck.Unknown(nothing), markerCheck.Unknown(nothing)}
 	}
 	tally := batch.Tally()
-	share := func(rows int64) string { return fmt.Sprintf("%d of %d due tombstones", rows, len(batch.Outcomes)) }
+	share := func(tombstones int64) string {
+		return fmt.Sprintf("%d of %d due tombstones", tombstones, len(batch.Outcomes))
+	}
 	lookCloser := "`sexton drain --dry-run --list" + h.flag() + "` lists them"
 
 	tokens := tokensCheck.Pass("every due token can be read")

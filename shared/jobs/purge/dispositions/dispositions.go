@@ -22,7 +22,7 @@ const ContainerMissing payload.Cause = "container_missing"
 func Of(cause payload.Cause) scheduler.Disposition {
 	switch cause {
 	case payload.Deleted, payload.Absent, payload.Unmarked, payload.OtherOwner:
-		return scheduler.Deleted
+		return scheduler.Deleted // the contract's word for a resolved tombstone, even if its blob stays
 	case payload.LegacyToken, payload.MalformedToken, payload.OversizedToken, payload.UnsafeName, payload.RefusedName:
 		return scheduler.Quarantined
 	default:

@@ -28,7 +28,7 @@ type Documents struct {
 // Container is Sexton's container in one account, with the writer of its record of deletes.
 type Container struct {
 	*state.Store
-	Record *deletes.Log
+	Record *deletes.Record
 }
 
 // Open sends no request. Log takes what fails in the background.
@@ -41,7 +41,7 @@ func Open(hubs hub.Set, log *slog.Logger) *Documents {
 			}
 			// [Documents.Of] has the error.
 			if store, err := place.Open(); err == nil {
-				d.byAccount[place.Account] = Container{Store: store, Record: deletes.NewLog(store, hubs.KeepDays.Value, log)}
+				d.byAccount[place.Account] = Container{Store: store, Record: deletes.NewRecord(store, hubs.KeepDays.Value, log)}
 			}
 		}
 		var store *state.Store

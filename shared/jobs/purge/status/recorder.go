@@ -77,7 +77,7 @@ func (r *Recorder) Switched(enabled bool) {
 	r.record(Purge{OptIn: OptIn{At: now(), Enabled: enabled}})
 }
 
-// Count records a batch's outcomes. An outage holds its rows back for backoff.
+// Count records a batch's outcomes. An outage holds its tombstones back for backoff.
 func (r *Recorder) Count(function string, batch dispositions.Batch, backoff time.Duration) {
 	change := changeOf(batch.Tally())
 	if at := now(); function == Drain {

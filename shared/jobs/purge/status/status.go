@@ -107,7 +107,7 @@ type Purge struct {
 	LastError    Failure   `json:"last_error,omitzero"`
 	BackoffUntil time.Time `json:"backoff_until,omitzero"`
 	// Totals are approximate: a killed instance loses its last seconds, and a
-	// row counts again each time that it is tried.
+	// tombstone counts again each time that it is tried.
 	Totals dispositions.Tally `json:"totals"`
 	// BytesByMonth has keys such as 2026-12, in UTC.
 	BytesByMonth map[string]int64 `json:"bytes_by_month,omitempty"`

@@ -21,8 +21,8 @@ const (
 
 var confirmRetries = retry.Policy{FirstPause: 200 * time.Millisecond, LongestPause: 5 * time.Second, MaxTime: time.Minute}
 
-// Log writes the record. It is safe for concurrent use, and by several hubs.
-type Log struct {
+// Record writes the record of deletes. It is safe for concurrent use, and by several hubs.
+type Record struct {
 	store    *state.Store
 	keepDays int
 	log      *slog.Logger
@@ -55,39 +55,39 @@ func (s Span) Join(other Span) Span {
 	return s
 }
 
-// NewLog returns the record in that store. It sends no request.
-func NewLog(store *state.Store, keepDays int, log *slog.Logger) *Log {
-	l := &Log{store: store, keepDays: keepDays, log: log, pending: map[*batch]struct{}{}}
-	l.closing, l.cancel = context.WithCancel(context.Background())
-	return l
+// NewRecord returns the record in that store. It sends no request.
+func NewRecord(store *state.Store, keepDays int, log *slog.Logger) *Record {
+	r := &Record{store: store, keepDays: keepDays, log: log, pending: map[*batch]struct{}{}}
+	r.closing, r.cancel = context.WithCancel(context.Background())
+	return r
 }
 
-// Written returns the span of every blob that this Log's batches may have deleted.
-func (l *Log) Written() Span {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.written
+// Written returns the span of every blob that this Record's batches may have deleted.
+func (r *Record) Written() Span {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.written
 }
 
 // batch is blobs that are on record, and so may be deleted.
 type batch struct {
-	log   *Log
-	hub   hub.Ref
-	by    string
-	blobs []payload.Owned
-	name  string
-	stamp state.Stamp
+	record *Record
+	hub    hub.Ref
+	by     string
+	blobs  []payload.Owned
+	name   string
+	stamp  state.Stamp
 
 	done chan struct{}
 }
 
 // begin records, in one write, every blob that a batch may delete.
-func (l *Log) begin(ctx context.Context, hub hub.Ref, by string, blobs []payload.Owned) (*batch, error) {
+func (r *Record) begin(ctx context.Context, hub hub.Ref, by string, blobs []payload.Owned) (*batch, error) {
 	// A page that is named by a wrong clock would not be found under its time.
-	// The first write corrects the clock, so a second is enough.
+	// The first write corrects the clock, so two tries are enough.
 	for range 2 {
-		named := l.store.EstimateNow()
-		begun := &batch{log: l, hub: hub, by: by, blobs: blobs, name: pageName(named, hub, l.keepDays), done: make(chan struct{})}
+		named := r.store.EstimateNow()
+		begun := &batch{record: r, hub: hub, by: by, blobs: blobs, name: pageName(named, hub, r.keepDays), done: make(chan struct{})}
 		if err := begun.create(ctx); err != nil {
 			return nil, err
 		}
@@ -101,10 +101,10 @@ func (l *Log) begin(ctx context.Context, hub hub.Ref, by string, blobs []payload
 }
 
 func (b *batch) create(ctx context.Context) (err error) {
-	b.stamp, err = state.SaveStamped(ctx, b.log.store, b.name, newPage(b.hub, b.by, b.blobs, nil), "")
+	b.stamp, err = state.SaveStamped(ctx, b.record.store, b.name, newPage(b.hub, b.by, b.blobs, nil), "")
 	// The name is random, so the other writer was this request's first try.
 	if fault.Is(err, fault.Changed) {
-		_, b.stamp, err = state.LoadStamped[page](ctx, b.log.store, b.name)
+		_, b.stamp, err = state.LoadStamped[page](ctx, b.record.store, b.name)
 	}
 	if err == nil && b.stamp.Written.IsZero() {
 		return &fault.Error{Service: "host storage", Cause: fault.BadReply, Code: "NoTime"}
@@ -117,16 +117,16 @@ func (b *batch) create(ctx context.Context) (err error) {
 func (b *batch) confirm(outcomes []payload.Outcome) {
 	confirmed := newPage(b.hub, b.by, b.blobs, outcomes)
 	confirmed.Begun = b.stamp.Written
-	if !b.log.admit(b, confirmed) {
-		b.log.finish(b, &fault.Error{Service: "host storage", Cause: fault.Timeout, Code: "TooManyPending"})
+	if !b.record.admit(b, confirmed) {
+		b.record.finish(b, &fault.Error{Service: "host storage", Cause: fault.Timeout, Code: "TooManyPending"})
 		return
 	}
-	go func() { b.log.finish(b, fault.Guard(func() error { return b.replace(confirmed) })) }()
+	go func() { b.record.finish(b, fault.Guard(func() error { return b.replace(confirmed) })) }()
 }
 
 func (b *batch) replace(confirmed page) error {
-	err := retry.Do(b.log.closing, confirmRetries, func() error {
-		_, err := state.Save(b.log.closing, b.log.store, b.name, confirmed, b.stamp.Revision)
+	err := retry.Do(b.record.closing, confirmRetries, func() error {
+		_, err := state.Save(b.record.closing, b.record.store, b.name, confirmed, b.stamp.Revision)
 		return err
 	})
 	// Only an earlier try, whose answer was lost, can have changed the page.
@@ -136,42 +136,42 @@ func (b *batch) replace(confirmed page) error {
 	return err
 }
 
-func (l *Log) admit(b *batch, confirmed page) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (r *Record) admit(b *batch, confirmed page) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if len(confirmed.Containers) > 0 {
-		l.written = l.written.Join(Span{Since: confirmed.Begun, Until: confirmed.Begun})
+		r.written = r.written.Join(Span{Since: confirmed.Begun, Until: confirmed.Begun})
 	}
-	if len(l.pending) >= maxPending {
+	if len(r.pending) >= maxPending {
 		return false
 	}
-	l.pending[b] = struct{}{}
+	r.pending[b] = struct{}{}
 	return true
 }
 
-func (l *Log) finish(b *batch, err error) {
+func (r *Record) finish(b *batch, err error) {
 	if err != nil {
 		attrs := append(fault.Of(err).Attrs(), slog.Int("blobs", len(b.blobs)))
-		l.log.LogAttrs(context.Background(), slog.LevelWarn, "deletes left unconfirmed", attrs...)
+		r.log.LogAttrs(context.Background(), slog.LevelWarn, "deletes left unconfirmed", attrs...)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if err != nil {
-		l.failure = err
+		r.failure = err
 	}
-	delete(l.pending, b)
+	delete(r.pending, b)
 	close(b.done)
 }
 
 // Flush waits for the confirmations that are under way. It fails if any was
 // given up since the last Flush.
-func (l *Log) Flush(ctx context.Context) error {
-	l.mu.Lock()
+func (r *Record) Flush(ctx context.Context) error {
+	r.mu.Lock()
 	var waits []chan struct{}
-	for pending := range l.pending {
+	for pending := range r.pending {
 		waits = append(waits, pending.done)
 	}
-	l.mu.Unlock()
+	r.mu.Unlock()
 	for _, done := range waits {
 		select {
 		case <-done:
@@ -179,18 +179,18 @@ func (l *Log) Flush(ctx context.Context) error {
 			return fault.Of(ctx.Err())
 		}
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	failure := l.failure
-	l.failure = nil
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	failure := r.failure
+	r.failure = nil
 	return failure
 }
 
 // Close gives the confirmations under way five seconds, and then ends them.
 // Call it before the store is closed.
-func (l *Log) Close() {
-	defer l.cancel()
-	deadline := time.AfterFunc(closeWait, l.cancel)
+func (r *Record) Close() {
+	defer r.cancel()
+	deadline := time.AfterFunc(closeWait, r.cancel)
 	defer deadline.Stop()
-	_ = l.Flush(context.Background()) // each failure is logged
+	_ = r.Flush(context.Background()) // each failure is logged
 }
