@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sexton/shared/azure/storage"
+	"sexton/shared/testbed/blobserver"
 	"sexton/shared/testbed/rig"
 	"sexton/shared/testbed/tableserver"
 )
@@ -106,6 +107,18 @@ func TestDebugShowsTheUnderlyingError(t *testing.T) {
 	assert.Contains(t, debug, "GET "+r.Endpoint)
 	assert.Contains(t, debug, "blob.(*cursor).next")
 	assert.NotContains(t, debug, storage.DevelopmentKey[:20])
+}
+
+func TestDebugShowsWhatLiesBehindARefusalAndNothingElse(t *testing.T) {
+	r := startPurge(t, rig.Mix{rig.Owned: 3})
+	code, _, stderr := runSexton(t, r.Settings, "drain", "--max-deletes", "1", "--debug")
+	assert.Equal(t, 3, code)
+	assert.NotContains(t, stderr, "debug:")
+
+	r.Blobs.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationPermissionMismatch"))
+	code, _, stderr = runSexton(t, r.Settings, "drain", "--debug")
+	assert.Equal(t, 2, code)
+	assert.Contains(t, stderr, "PUT "+r.Endpoint)
 }
 
 func TestDryRunIsASummaryUnlessListed(t *testing.T) {

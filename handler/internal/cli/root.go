@@ -93,7 +93,11 @@ func (a *App) Execute(ctx context.Context, jobs []Job, args []string) int {
 		cmd, err = execute(ctx, root)
 		return err
 	})
-	a.Debug(err)
+	if exit, isExit := errors.AsType[*exitError](err); isExit {
+		a.Debug(exit.cause)
+	} else if !errors.Is(err, errStopped) {
+		a.Debug(err)
+	}
 	if err != nil && !a.started {
 		err = refuseUsage(cmd, err)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -32,10 +33,8 @@ function returns the same JSON.`,
 					return r.Err()
 				}
 			}
-			if err := a.Print(status); err != nil {
-				return err
-			}
-			return status.Err()
+			a.Debug(status.Errs()...)
+			return cmp.Or(a.Print(status), cmp.Or(status.Errs()...))
 		},
 	}
 	jobs = a.jobs.WithFlags(cmd.Flags())

@@ -110,7 +110,7 @@ func (o *Opened) refuse(err error) {
 	o.Functions = func() ([]host.Function, error) { return nil, err }
 	o.Status = func(context.Context) (Report, error) { return nil, err }
 	o.Metrics = nil
-	if o.Timers != nil {
+	if len(o.FunctionNames) > 0 {
 		// The job's first function logs the error again and again.
 		o.Timers = func() ([]Timer, error) {
 			return []Timer{EveryFiveMinutes(host.Function{Name: o.FunctionNames[0]}, err)}, nil

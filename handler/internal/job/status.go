@@ -40,14 +40,12 @@ func (s Sessions) Status(ctx context.Context) Status {
 	return sections
 }
 
-// Err returns the error of the first section that could not be read.
-func (s Status) Err() error {
+// Errs has each section's error, or nil if it could be read.
+func (s Status) Errs() (errs []error) {
 	for _, section := range s {
-		if section.err != nil {
-			return section.err
-		}
+		errs = append(errs, section.err)
 	}
-	return nil
+	return errs
 }
 
 // MarshalJSON gives an object with a key for each job.

@@ -2,6 +2,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -70,7 +71,7 @@ func statusFunction(sessions job.Sessions) host.Function {
 		Route: status.Route,
 		Serve: status.Serve(func(ctx context.Context) (job.Status, bool) {
 			report := sessions.Status(ctx)
-			return report, report.Err() == nil
+			return report, cmp.Or(report.Errs()...) == nil
 		}),
 	}
 }

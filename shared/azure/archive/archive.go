@@ -106,6 +106,7 @@ func (a Archive) CheckPrivate(ctx context.Context) error {
 			Cause:  UnknownAccess,
 			Detail: fmt.Sprintf("Sexton may not read whether the archive %s allows anonymous reads (%v)", a.Container, err),
 			Fix:    doctor.Check("").FailedCall(err, a.Settings, Role).Mend + "; a SAS must be the account's, with the right to read containers",
+			Err:    err,
 		}
 	case public:
 		return &fault.Problem{

@@ -88,5 +88,7 @@ func (s *Store) unwritable(failure *fault.Error) error {
 	if s.place.Setting != storage.HostAccountSetting {
 		fix += ". To keep the documents in another account, set " + storage.HostAccountSetting
 	}
-	return config.Refuse(s.place.Setting, fmt.Sprintf("does not let Sexton write its documents to %s: %v. %s", s, failure, fix))
+	refusal := config.Refuse(s.place.Setting, fmt.Sprintf("does not let Sexton write its documents to %s: %v. %s", s, failure, fix))
+	refusal.Err = failure
+	return refusal
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,6 +29,8 @@ type Problem struct {
 // Error names every wrong setting at once.
 type Error struct {
 	Problems []Problem
+	// Err is a refused call that showed them, if there was one. Only --debug shows it.
+	Err error
 }
 
 func (e *Error) Error() string {
@@ -39,7 +42,7 @@ func (e *Error) Error() string {
 }
 
 // Unwrap gives the error its cause for a log line.
-func (e *Error) Unwrap() error { return &fault.Error{Cause: fault.Settings} }
+func (e *Error) Unwrap() error { return fault.Wrap(e.Err, &fault.Error{Cause: fault.Settings}) }
 
 // Refuse returns an error with one problem. The text continues a sentence that starts with the setting's name.
 func Refuse(setting, text string) *Error {
@@ -50,17 +53,21 @@ func Refuse(setting, text string) *Error {
 // are none. An error of any other kind counts only if there are no problems.
 func Join(errs ...error) error {
 	var r Reader
+	var refusedCall error
 	for _, err := range errs {
 		if wrong, ok := errors.AsType[*Error](err); ok {
+			refusedCall = cmp.Or(refusedCall, wrong.Err)
 			for _, p := range wrong.Problems {
 				r.Reject(p.Setting, p.Text)
 			}
 		}
 	}
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); r.Err() == nil && i >= 0 {
-		return errs[i]
+	joined, hasProblems := errors.AsType[*Error](r.Err())
+	if !hasProblems {
+		return cmp.Or(errs...)
 	}
-	return r.Err()
+	joined.Err = refusedCall
+	return joined
 }
 
 // Reader reads typed values and collects what is wrong with them. Its messages

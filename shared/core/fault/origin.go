@@ -23,12 +23,15 @@ func Wrap(err error, failure *Error) *Error {
 	return failure
 }
 
-// Reveal returns the private cause of the fault within err, or nil, and the stack
+// Reveal returns the deepest private cause of the fault within err, or nil, and the stack
 // where it was met. It is for --debug alone.
 func Reveal(err error) (cause error, stack string) { //nolint:revive,staticcheck // the error is a result, not a failure
 	failure, isFault := errors.AsType[*Error](err)
 	if !isFault || failure.origin == nil {
 		return nil, ""
+	}
+	if cause, stack := Reveal(failure.origin.err); cause != nil {
+		return cause, stack
 	}
 	var text strings.Builder
 	for frames, more := runtime.CallersFrames(failure.origin.callers), true; more; {

@@ -8,12 +8,14 @@ type Problem struct {
 	Cause  Cause  `json:"cause"`
 	Detail string `json:"detail"`
 	Fix    string `json:"fix"`
+	// Err is a refused call that showed it, if there was one. Only --debug shows it.
+	Err error `json:"-"`
 }
 
 func (p *Problem) Error() string { return p.Detail + "; " + p.Fix }
 
 // Unwrap gives the problem its cause for a log line.
-func (p *Problem) Unwrap() error { return &Error{Cause: p.Cause} }
+func (p *Problem) Unwrap() error { return Wrap(p.Err, &Error{Cause: p.Cause}) }
 
 // ProblemIn returns the problem within err, or nil.
 func ProblemIn(err error) *Problem {

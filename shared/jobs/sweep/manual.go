@@ -55,6 +55,7 @@ func (m *Manual) Plan(ctx context.Context, r rule.Rule) (t Target, warnings []st
 	case fault.ProblemIn(err) != nil:
 		warnings = append(warnings, "a real run would be refused: "+err.Error())
 	default:
+		m.log.LogAttrs(ctx, slog.LevelDebug, "documents not read", fault.Of(err).Attrs()...)
 		warnings = append(warnings, "a real run would fail: "+Sentence(r, err))
 	}
 	for _, warning := range t.warnings() {

@@ -108,6 +108,9 @@ func (r *Run) Do(ctx context.Context) (Outcome, error) {
 	}
 	r.startNextPass()
 	last, err := r.sweepAndSave(ctx)
+	if err != nil {
+		last = last.FailedWith(err)
+	}
 	if len(r.target.Tables)+len(r.target.leftOut) == 0 {
 		last.Warning = "" // the pattern did match, if this run has dropped all of its tables
 	}

@@ -40,38 +40,44 @@ var Job = cli.Job{
 }
 
 func parts(settings config.Settings, _ *slog.Logger) job.Parts {
-	p := job.Parts{Status: func(ctx context.Context) (job.Report, error) { return status(ctx, settings) }}
-	opened, err := erase.Open(settings)
-	function := host.Function{Name: eraser.Name}
-	if err != nil {
-		p.Functions = func() ([]host.Function, error) { return nil, err }
-		p.Metrics = func(m *metrics.Job) { erase.NewMetrics(m, nil) }
-		p.Check = func(context.Context) []doctor.Finding { return erase.SettingsFindings(err) }
-	} else {
-		function = eraser.Function(opened)
-		p.Functions = func() ([]host.Function, error) { return []host.Function{function}, nil }
-		p.Metrics = func(m *metrics.Job) { opened.Metrics = erase.NewMetrics(m, opened.Types()) }
-		p.Check, p.Close = opened.Check, opened.Close
+	if !erase.Configured(settings) {
+		return job.Parts{}
 	}
-	p.Timers = func() ([]job.Timer, error) {
-		if !erase.Configured(settings) {
-			return nil, nil
-		}
-		return []job.Timer{job.EveryFiveMinutes(function, err)}, nil
+	opened, err := erase.Open(settings)
+	if err != nil {
+		return failingParts(settings, err)
+	}
+	function := eraser.Function(opened)
+	return job.Parts{
+		Functions: func() ([]host.Function, error) { return []host.Function{function}, nil },
+		Timers:    func() ([]job.Timer, error) { return []job.Timer{job.EveryFiveMinutes(function, nil)}, nil },
+		Metrics:   func(m *metrics.Job) { opened.Metrics = erase.NewMetrics(m, opened.Types()) },
+		Status:    func(ctx context.Context) (job.Report, error) { return status(ctx, opened.TaskAdmin) },
+		Check:     opened.Check,
+		Close:     opened.Close,
+	}
+}
+
+// failingParts opens the queue by itself, so that the status works while an account's settings are wrong.
+func failingParts(settings config.Settings, err error) job.Parts {
+	admin, adminErr := erase.OpenTaskAdmin(settings)
+	p := job.Parts{
+		Functions: func() ([]host.Function, error) { return nil, err },
+		Timers: func() ([]job.Timer, error) {
+			return []job.Timer{job.EveryFiveMinutes(host.Function{Name: eraser.Name}, err)}, nil
+		},
+		Metrics: func(m *metrics.Job) { erase.NewMetrics(m, nil) },
+		Status:  func(context.Context) (job.Report, error) { return nil, adminErr },
+		Check:   func(context.Context) []doctor.Finding { return erase.SettingsFindings(err) },
+	}
+	if adminErr == nil {
+		p.Metrics = func(m *metrics.Job) { erase.NewMetrics(m, admin.Types()) }
+		p.Status, p.Close = func(ctx context.Context) (job.Report, error) { return status(ctx, admin) }, admin.Close
 	}
 	return p
 }
 
-// status opens the queue by itself, so that it works while an account's settings are wrong.
-func status(ctx context.Context, settings config.Settings) (job.Report, error) {
-	if !erase.Configured(settings) {
-		return nil, nil
-	}
-	admin, err := erase.OpenTaskAdmin(settings)
-	if err != nil {
-		return nil, err
-	}
-	defer admin.Close()
+func status(ctx context.Context, admin *erase.TaskAdmin) (job.Report, error) {
 	health, err := admin.Health(ctx)
 	if fault.Is(err, queue.OldFormat) {
 		// Of all errors, only a setting's brings its advice into the status.
