@@ -123,7 +123,7 @@ func TestEverySettingIsKnownAndDocumented(t *testing.T) {
 			assert.True(t, isDocumented(t, name), name)
 		}
 	}
-	for _, name := range []string{"PURGE_MAXRATE", "HUBS__prod__PURGE_DRY_RUN", "TABLE_STORAGE_EU_URI"} {
+	for _, name := range []string{"PURGE_MAX_RATES", "HUBS__prod__PURGE_DRY_RUN", "TABLE_STORAGE_EU_URI"} {
 		assert.NotEmpty(t, unknown(t, map[string]string{name: "1"}), name)
 		assert.False(t, isDocumented(t, name), name)
 	}

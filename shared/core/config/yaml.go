@@ -120,12 +120,8 @@ func (d *document) load(path string) (*yaml.Node, error) {
 	return d.top, d.err
 }
 
-var (
-	// A %TAG line makes the parser copy its text into every node that uses it.
-	tagDirective = regexp.MustCompile(`(^|[\r\n\x{85}\x{2028}\x{2029}\x{FEFF}])%TAG[ \t]`)
-	// loneTag matches what may be a tag without a name: !, or its long spelling !<!>.
-	loneTag = regexp.MustCompile(`(!|!<%21)([\s\x{85}\x{2028}\x{2029}>]|$)`)
-)
+// A %TAG line makes the parser copy its text into every node that uses it.
+var tagDirective = regexp.MustCompile(`(^|[\r\n\x{85}\x{2028}\x{2029}\x{FEFF}])%TAG[ \t]`)
 
 func readDocument(path string) (*yaml.Node, error) {
 	text, err := readText(path)
@@ -141,11 +137,23 @@ func readDocument(path string) (*yaml.Node, error) {
 	// The library drops a lone ! without a trace, which turns `! (Level eq 'Error')` into its
 	// opposite. It keeps a tag that has a name, so each gets one that the file cannot contain.
 	name := rand.Text()
-	top, err := parseDocument(loneTag.ReplaceAll(text, []byte("${1}"+name+"${2}")))
+	top, err := parseDocument(nameLoneTags(string(text), name))
 	if top != nil {
 		removeTagName(top, name)
 	}
 	return top, err
+}
+
+// nameLoneTags puts the name after whatever may be a tag without one: !, or its long spelling !<!>.
+func nameLoneTags(text, name string) []byte {
+	pairs := []string{"!<%21>", "!<%21" + name + ">"}
+	for _, end := range " \t\r\n\f\u0085\u2028\u2029>" {
+		pairs = append(pairs, "!"+string(end), "!"+name+string(end))
+	}
+	if strings.HasSuffix(text, "!") {
+		text += name
+	}
+	return []byte(strings.NewReplacer(pairs...).Replace(text))
 }
 
 // removeTagName undoes the naming of lone tags, also where the ! was only text. A value stays tagged.

@@ -3,6 +3,7 @@
 package deletes
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -34,11 +35,12 @@ type Deleter struct {
 // Delete writes the blobs as one page into the record, under deleted/ in the container sexton, and then
 // deletes each under its ETag. If the page cannot be written, it sends no delete. The outcomes
 // go into the same page in the background: [Record.Flush] waits for that.
-func (d Deleter) Delete(ctx context.Context, blobs []payload.Owned) []payload.Outcome {
-	ctx, cancel := context.WithTimeout(ctx, Deadline)
+// Once running ends it sends no further delete, but awaits those that it has sent.
+func (d Deleter) Delete(running context.Context, blobs []payload.Owned) []payload.Outcome {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(running), Deadline)
 	defer cancel()
 	if d.Record == nil || len(blobs) == 0 {
-		return d.send(ctx, blobs)
+		return d.send(ctx, running, blobs)
 	}
 	recorded, err := d.Record.begin(ctx, d.Hub, d.By, blobs)
 	if err != nil {
@@ -46,13 +48,18 @@ func (d Deleter) Delete(ctx context.Context, blobs []payload.Owned) []payload.Ou
 		unrecorded.ProvedOwned = true
 		return slices.Repeat([]payload.Outcome{unrecorded}, len(blobs))
 	}
-	outcomes := d.send(ctx, blobs)
+	outcomes := d.send(ctx, running, blobs)
 	recorded.confirm(outcomes)
 	return outcomes
 }
 
-func (d Deleter) send(ctx context.Context, blobs []payload.Owned) []payload.Outcome {
+func (d Deleter) send(ctx, running context.Context, blobs []payload.Owned) []payload.Outcome {
 	outcomes, defects := parallel.MapOn(d.Workers, blobs, len(blobs), func(blob payload.Owned) (payload.Outcome, error) {
+		if err := cmp.Or(running.Err(), ctx.Err()); err != nil {
+			unsent := payload.Failed(err)
+			unsent.Reach, unsent.ProvedOwned, unsent.Unsent = payload.AccountFailed, true, true
+			return unsent, nil
+		}
 		return d.Storage.Delete(ctx, blob), nil
 	})
 	for i, defect := range defects {

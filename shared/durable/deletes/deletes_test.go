@@ -299,3 +299,22 @@ func storeIn(t *testing.T, server *blobserver.Server) *state.Store {
 	t.Cleanup(store.Close)
 	return store
 }
+
+func TestAPageThatCannotGoKeepsNoOther(t *testing.T) {
+	h := start(t)
+	for i := range 4 * state.ReadsAtOnce {
+		name := fmt.Sprintf("%s-d407ad901895-A.json", namesFrom(noon.AddDate(-1, 0, 0).Add(time.Duration(i)*time.Second)))
+		h.server.Put(state.Container, name, blobserver.Blob{Content: []byte(h.golden("v1-begun"))})
+	}
+	oldest := namesFrom(noon.AddDate(-1, 0, 0))
+	h.server.SetHook(func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+		if _, name := blobserver.Locate(r); strings.HasPrefix(name, oldest) {
+			blobserver.Refuse(w, http.StatusForbidden, "AuthorizationFailure")
+			return
+		}
+		service.ServeHTTP(w, r)
+	})
+	require.Error(t, h.record.Expire(t.Context()))
+	left, _ := h.onlyPage()
+	assert.Contains(t, left, oldest)
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"regexp"
 	"strconv"
+	"sync"
 	"time"
 
 	"sexton/shared/azure/state"
@@ -60,14 +61,17 @@ func (r *Record) expire(ctx context.Context) error {
 			}
 		}
 	}
-	deleteErr := parallel.Each(ctx, expired, state.ReadsAtOnce, func(ctx context.Context, name string) error {
+	// A page that cannot go must not keep the younger ones.
+	var deleteErr error
+	var first sync.Once
+	eachErr := parallel.Each(ctx, expired, state.ReadsAtOnce, func(ctx context.Context, name string) error {
 		// Another process may have deleted the page first.
-		if err := r.store.Delete(ctx, name, state.AnyRevision); !fault.Is(err, fault.Changed) {
-			return err
+		if err := r.store.Delete(ctx, name, state.AnyRevision); err != nil && !fault.Is(err, fault.Changed) {
+			first.Do(func() { deleteErr = err })
 		}
 		return nil
 	})
-	return cmp.Or(err, deleteErr)
+	return cmp.Or(err, deleteErr, eachErr)
 }
 
 func hasExpired(name string, keepDays int, now time.Time) bool {

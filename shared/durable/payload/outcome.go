@@ -60,6 +60,8 @@ type Outcome struct {
 	Bytes int64
 	// ProvedOwned says that the blob was proved to be ours, so that any failure is that of its delete.
 	ProvedOwned bool
+	// Unsent says that the delete was given up before its turn.
+	Unsent bool
 }
 
 // Failed returns the outcome of a blob whose work ended in err.
@@ -94,9 +96,9 @@ func (o Outcome) ContainerMissing() bool { return o.Cause == Absent && o.Err != 
 // Gone reports whether storage has said that this very blob no longer exists.
 func (o Outcome) Gone() bool { return o.Cause == Deleted || (o.Cause == Absent && o.Err == nil) }
 
-// StillThere reports whether the answer to a delete shows the blob to exist. No other
+// StillThere reports whether a delete was not sent, or its answer shows the blob to exist. No other
 // refusal does: the SDK's second try may have met it, after a first that deleted.
-func (o Outcome) StillThere() bool { return o.Cause == Leased || o.Cause == Immutable }
+func (o Outcome) StillThere() bool { return o.Unsent || o.Cause == Leased || o.Cause == Immutable }
 
 func answered(cause Cause) Outcome { return Outcome{Cause: cause, Reach: Answered} }
 

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -68,8 +67,8 @@ func (a Address) Token() string {
 
 // resolve treats an address like a token: it can only choose within the scope.
 func (s *Store) resolve(address Address) (at location, inScope bool) {
-	at = location{account: slices.Index(s.endpoints, address.Account), container: address.Container, name: address.Name}
-	return at, at.account >= 0 && s.scope.holds(at.container) && at.name != "" && !reachesAnotherBlob(at.name)
+	at, cause := s.scope.locate(address.Token())
+	return at, cause == "" && at.container == address.Container && at.name == address.Name
 }
 
 func (s *Store) containerOf(at location) *container.Client {

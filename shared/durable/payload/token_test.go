@@ -145,6 +145,15 @@ func TestWiderScopes(t *testing.T) {
 	}
 }
 
+func TestARecordedAddressIsInScopeWithOrWithoutItsDefaultPort(t *testing.T) {
+	store, err := Open(settingsOf(t, map[string]string{"PAYLOAD_STORAGE_ACCOUNT_URI": "https://account.invalid"}), storage.ClientOptions(1))
+	require.NoError(t, err)
+	for account, want := range map[string]bool{"https://account.invalid": true, "https://account.invalid:443": true, "https://account.invalid:8443": false} {
+		_, inScope := store.resolve(Address{Account: account, Container: payloads, Name: "a b/c%2F"})
+		assert.Equal(t, want, inScope, account)
+	}
+}
+
 // checkToken holds the requests against a reading of the token that shares no code with the product's.
 func checkToken(t require.TestingT, token string) {
 	outcome, requests := deleteRecorded(t, token)

@@ -85,7 +85,7 @@ type attempt struct {
 	mayBeGone bool
 }
 
-// run deletes the blobs. When ctx ends, it still finishes the batches that are on record.
+// run deletes the blobs. When ctx ends, it still awaits the deletes that were sent.
 func (d *deletion) run(ctx context.Context, orphans iter.Seq2[payload.Listed, error]) error {
 	var underWay sync.WaitGroup
 	var readErr error
@@ -99,6 +99,10 @@ func (d *deletion) run(ctx context.Context, orphans iter.Seq2[payload.Listed, er
 		for blob, err := range orphans {
 			if readErr = err; err != nil {
 				return
+			}
+			// The scan has judged this already, but nothing after here asks whose a blob is.
+			if !blob.Owned || !blob.Plain {
+				continue
 			}
 			if d.budget.Take(1) == 0 {
 				if !send() {
@@ -153,9 +157,12 @@ func (d *deletion) try(ctx context.Context, attempts []*attempt) error {
 	for i, a := range attempts {
 		blobs[i] = a.blob
 	}
-	for i, outcome := range d.deleter.Delete(context.WithoutCancel(ctx), blobs) {
+	for i, outcome := range d.deleter.Delete(ctx, blobs) {
 		if outcome.Cause == payload.Unrecorded {
 			return outcome.Err
+		}
+		if outcome.Unsent && ctx.Err() != nil {
+			continue
 		}
 		attempts[i].outcome, attempts[i].mayBeGone = outcome, attempts[i].mayBeGone || !outcome.StillThere()
 	}

@@ -116,7 +116,7 @@ func (a *account) Delete(ctx context.Context, blob payload.Owned) payload.Outcom
 func numbered(count int) iter.Seq2[payload.Listed, error] {
 	return func(yield func(payload.Listed, error) bool) {
 		for i := range count {
-			if !yield(payload.Listed{Name: strconv.Itoa(i), Bytes: 2}, nil) {
+			if !yield(payload.Listed{Name: strconv.Itoa(i), Bytes: 2, Owned: true, Plain: true}, nil) {
 				return
 			}
 		}
@@ -231,7 +231,8 @@ func TestAnInterruptedRunAccountsForWhatWasSent(t *testing.T) {
 	}
 	inBubble(t, func(t *testing.T, a *account, d *deletion) {
 		interrupt(t, a, d)
-		assert.EqualValues(t, batchesAtOnce*maxBatch, d.result.Deleted.Blobs, "the batches under way are finished, and no other starts")
+		assert.EqualValues(t, deletesAtOnce, d.result.Deleted.Blobs, "no delete is sent after the interrupt")
+		assert.Empty(t, d.result.Failed)
 	})
 	a, d := withRecord(t)
 	interrupt(t, a, d)
@@ -240,6 +241,15 @@ func TestAnInterruptedRunAccountsForWhatWasSent(t *testing.T) {
 	for name, entries := range record {
 		assert.Equal(t, []bool{true}, entries, name)
 	}
+}
+
+func TestABlobThatIsNotProvedOursIsNeverSent(t *testing.T) {
+	inBubble(t, func(t *testing.T, a *account, d *deletion) {
+		require.NoError(t, d.run(t.Context(), func(yield func(payload.Listed, error) bool) {
+			_ = yield(payload.Listed{Name: "1", Plain: true}, nil) && yield(payload.Listed{Name: "2", Owned: true}, nil)
+		}))
+		assert.Empty(t, a.tries)
+	})
 }
 
 func TestAFailedReadEndsTheRun(t *testing.T) {

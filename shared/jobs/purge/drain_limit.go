@@ -51,6 +51,9 @@ func (d *hubDrain) deleteWithinLimit(ctx, running context.Context, tombstones []
 		var next dispositions.Batch
 		next, read = cutAfter(read, allowed, mayDelete)
 		going, known := next.Split(mayDelete)
+		for i := range known.Outcomes {
+			known.Outcomes[i].ProvedOwned = false // a lease that was only read says nothing of the right to delete
+		}
 		batch, spent, err := d.deleteAndReport(ctx, running, going.Tombstones, known)
 		if limit.budget.Return(allowed - spent); limit.budget.Spent() {
 			limit.reach()

@@ -163,6 +163,19 @@ func TestRoleThatOnlyReadsStopsADrainEarly(t *testing.T) {
 	}
 }
 
+func TestALeasedBlobDoesNotHideARoleThatOnlyReads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := hubOf(newLedger(20), defaults, func(_ context.Context, n int) payload.Outcome {
+			if n%2 == 0 {
+				return outcome(payload.Leased, payload.Answered)
+			}
+			return deleted(n)
+		}, func(context.Context, int) payload.Outcome { return deleteFailed(fault.Denied) })
+		_, err := drainHub(t.Context(), h, newDeleteLimit(5))
+		assert.True(t, fault.Is(err, fault.Denied), err)
+	})
+}
+
 func TestAnOutageIsWaitedOutForTheStatedTime(t *testing.T) {
 	for _, cause := range []fault.Cause{fault.Throttled, fault.ServerError, fault.Network} {
 		for outage, want := range map[time.Duration]Ending{3 * time.Second: NothingDue, 50 * time.Second: NothingDue, time.Hour: Failed} {

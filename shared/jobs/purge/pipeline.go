@@ -115,9 +115,9 @@ func (h *Hub) Fetch(ctx context.Context, log *slog.Logger, queues *queue.Sender,
 	}
 	summary, err := h.fetcher.Run(budget, publish, overflow)
 	fetched := Fetched{FetchSummary: summary, Tally: run.tally, Reports: run.reports}
-	h.metrics.count(h.Config.Name, fetched)
 	// A run that was stopped before any answer has learnt nothing, so the last state stands.
 	if err != nil || fetched.Answered() {
+		h.metrics.count(h.Config.Name, fetched)
 		h.Status.Ended(h.statusOf(summary, started, next, errors.Is(budget.Err(), context.Canceled)), err)
 	}
 	return fetched, err

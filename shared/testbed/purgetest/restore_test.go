@@ -231,6 +231,13 @@ func TestRestoreSaysWhatWentBeforeAFailover(t *testing.T) {
 	b.restores(3, verdicts{"restored": 2}, "--yes")
 }
 
+func TestRestoreNeedsNoDaysForTheRecord(t *testing.T) {
+	b := startRecording(t, blobserver.Options{SoftDeleteDays: 7})
+	b.purged(2)
+	b.Settings["PURGE_RECORD_DAYS"] = "90d"
+	b.restores(0, verdicts{"restored": 2}, "--yes")
+}
+
 func TestARestoreThatFindsNothingIsNoSuccess(t *testing.T) {
 	b := startRecording(t, blobserver.Options{SoftDeleteDays: 7})
 	b.Settings["PURGE_RECORD_DELETES"] = "false"

@@ -69,6 +69,7 @@ on deleting. Do not use "sexton disable", which loses tombstones.`,
 func (o *restoreOptions) run(ctx context.Context, a *cli.App) error {
 	c, stored := openDocuments(a, *o.flags.hub, a.Log())
 	defer stored.Close()
+	c.Hubs.KeepDays.Err = nil // a restore expires nothing, and must not wait for that setting
 	job, err := purge.Open(c, stored)
 	if err != nil {
 		return err

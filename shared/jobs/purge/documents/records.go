@@ -83,6 +83,7 @@ func distinct(stores, others []*state.Store) (kept []*state.Store) {
 			kept = append(kept, store)
 		}
 	}
+	slices.SortFunc(kept, func(a, b *state.Store) int { return cmp.Compare(a.String(), b.String()) })
 	return kept
 }
 
