@@ -116,6 +116,7 @@ func TestDebugShowsWhatLiesBehindARefusalAndNothingElse(t *testing.T) {
 	assert.NotContains(t, stderr, "debug:")
 
 	r.Blobs.SetHook(blobserver.Refusing(http.StatusForbidden, "AuthorizationPermissionMismatch"))
+	delete(r.Settings, "AzureWebJobsStorage")
 	code, _, stderr = runSexton(t, r.Settings, "drain", "--debug")
 	assert.Equal(t, 2, code)
 	assert.Contains(t, stderr, "PUT "+r.Endpoint)
