@@ -80,7 +80,7 @@ func TestMaxDeletes(t *testing.T) {
 	b := start(t, rig.Options{Settings: map[string]string{"AzureWebJobsStorage": ""}})
 	b.Seed(rig.Mix{rig.Owned: 900, rig.Foreign: 100})
 	drained := b.Sexton("drain", "--max-deletes", "301")
-	assert.Zero(t, drained.Code)
+	assert.Equal(t, 3, drained.Code)
 	assert.Contains(t, drained.Stdout, "Deleted 301 blobs")
 	left, err := b.Listing(b.Ctx)
 	require.NoError(t, err)

@@ -174,7 +174,7 @@ func TestASmallLimitSaysWhatItGaveUpInFewCalls(t *testing.T) {
 	b.Seed(rig.Mix{rig.Owned: 2})
 	b.Seed(rig.Mix{rig.Unmarked: 10})
 	drained := b.Sexton("drain", "--max-deletes", "1")
-	assert.Zero(t, drained.Code)
+	assert.Equal(t, 3, drained.Code)
 	assert.Regexp(t, `^Draining task hub orders, container durabletask-payloads`, drained.Stderr)
 	assert.Regexp(t, "Deleted 1 blobs .* 200 blobs stay: 200 in `sexton leftovers`.\nTo undo", drained.Stdout)
 	assert.Contains(t, drained.Stdout, "sexton leftovers purge")

@@ -71,7 +71,7 @@ func TestCommandsCoverAllHubsOrOne(t *testing.T) {
 		assert.Equal(t, 2, b.Sexton(args...).Code, args)
 	}
 
-	assert.Equal(t, 7, b.drain(0, "--max-deletes", "7").Causes["deleted"], "the limit holds in sum")
+	assert.Equal(t, 7, b.drain(3, "--max-deletes", "7").Causes["deleted"], "the limit holds in sum")
 	b.drain(0, "--hub", "prod")
 	require.NoError(t, prod.Verify(b.Ctx))
 	assert.Positive(t, b.Ledger.Stats().Pending)

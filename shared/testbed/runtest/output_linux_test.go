@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/signal"
 	"strings"
 	"syscall"
 	"testing"
@@ -64,6 +65,8 @@ func (h *fixture) holdDeletes() (arrived <-chan struct{}, release func()) {
 }
 
 func TestALostOutputEndsADeletingCommandWithItsTotals(t *testing.T) {
+	// If the tests run under nohup, the commands would inherit its deafness to a hang-up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	for line, result := range totals {
 		t.Run(line+" > /dev/full", func(t *testing.T) {
 			h := newFixture(t, rig.Options{}, 1)
