@@ -136,38 +136,41 @@ type TwoStepper interface {
 	ChangeInTwoSteps(ctx context.Context, s Session, c Change) (changed int64, err error)
 }
 
-// Standard is the part of a [Dialect] that most engines have in common.
-type Standard struct{}
+// Standard is the part of a [Dialect] that most engines have in common. It is an
+// alias so that its methods, which the interface explains, need no comments of their own.
+type Standard = standard
 
-func (Standard) Placeholder(int) string            { return "?" }
-func (Standard) ConstraintOf(error) string         { return "" }
-func (Standard) Limit(rows int) string             { return "LIMIT " + strconv.Itoa(rows) }
-func (Standard) Readable(expression string) string { return expression }
-func (Standard) Prelude(Session) stmt.SQL          { return stmt.SQL{} }
+type standard struct{}
 
-func (Standard) CanSkipLocked(context.Context, Session) bool                            { return true }
-func (Standard) CheckIDColumn(context.Context, *DB, *schema.Table, schema.Column) error { return nil }
-func (Standard) OneOf(expression string, values []any) stmt.SQL {
+func (standard) Placeholder(int) string            { return "?" }
+func (standard) ConstraintOf(error) string         { return "" }
+func (standard) Limit(rows int) string             { return "LIMIT " + strconv.Itoa(rows) }
+func (standard) Readable(expression string) string { return expression }
+func (standard) Prelude(Session) stmt.SQL          { return stmt.SQL{} }
+
+func (standard) CanSkipLocked(context.Context, Session) bool                            { return true }
+func (standard) CheckIDColumn(context.Context, *DB, *schema.Table, schema.Column) error { return nil }
+func (standard) OneOf(expression string, values []any) stmt.SQL {
 	return stmt.InList(expression, values)
 }
 
-func (s Standard) SelectSome(expressions string, rest stmt.SQL, limit int) stmt.SQL {
+func (s standard) SelectSome(expressions string, rest stmt.SQL, limit int) stmt.SQL {
 	return rest.Within("SELECT "+expressions+" FROM ", " "+s.Limit(limit))
 }
 
-func (Standard) InsertReturningID(ctx context.Context, db *DB, insert stmt.SQL) (int64, error) {
+func (standard) InsertReturningID(ctx context.Context, db *DB, insert stmt.SQL) (int64, error) {
 	return db.Insert(ctx, insert.Text, insert.Args...)
 }
 
-func (Standard) Exec(ctx context.Context, s Session, statement stmt.SQL) (int64, error) {
+func (standard) Exec(ctx context.Context, s Session, statement stmt.SQL) (int64, error) {
 	return s.DB.Exec(ctx, statement.Text, statement.Args...)
 }
 
-func (Standard) ExistsInTable(ctx context.Context, db *DB, t *schema.Table, only stmt.Filter) (bool, error) {
+func (standard) ExistsInTable(ctx context.Context, db *DB, t *schema.Table, only stmt.Filter) (bool, error) {
 	return Session{DB: db}.Exists(ctx, t.Quoted, only)
 }
 
-func (Standard) AmongFew(c Comparison, child schema.Column, row string, parents stmt.SQL) stmt.SQL {
+func (standard) AmongFew(c Comparison, child schema.Column, row string, parents stmt.SQL) stmt.SQL {
 	return c.Among(child.Of(row), parents)
 }
 
@@ -176,7 +179,7 @@ var (
 	timeOfDay = regexp.MustCompile(`^\d+:\d\d`)
 )
 
-func (Standard) IsFixedTime(c schema.Column, text string) bool {
+func (standard) IsFixedTime(c schema.Column, text string) bool {
 	return isoDate.MatchString(text) || c.TypeName == "time" && timeOfDay.MatchString(text)
 }
 
